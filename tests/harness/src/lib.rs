@@ -1,0 +1,19 @@
+//! Real servers, child processes and a fault proxy for tests and benchmarks.
+//!
+//! Everything here listens on loopback, starts synchronously and stops when dropped. A failure panics with its
+//! cause, since the only callers are tests.
+
+mod port;
+mod process;
+mod proxy;
+mod server;
+mod slot;
+mod wait;
+
+pub use port::Port;
+pub use process::Process;
+pub use proxy::{Proxy, Recording, Request, Trap};
+pub use rustix::process::Signal;
+pub use server::{RedisServer, ServerBuilder};
+pub use slot::slot_of;
+pub use wait::{PATIENCE, eventually, eventually_blocking, within};
