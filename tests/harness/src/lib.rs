@@ -3,17 +3,21 @@
 //! Everything here listens on loopback, starts synchronously and stops when dropped. A failure panics with its
 //! cause, since the only callers are tests.
 
+mod cluster;
 mod port;
 mod process;
 mod proxy;
+mod sentinel;
 mod server;
 mod slot;
 mod wait;
 
+pub use cluster::{Cluster, Migration};
 pub use port::Port;
 pub use process::Process;
 pub use proxy::{Proxy, Recording, Request, Trap};
 pub use rustix::process::Signal;
+pub use sentinel::Sentinel;
 pub use server::{RedisServer, ServerBuilder};
 pub use slot::slot_of;
 pub use wait::{PATIENCE, eventually, eventually_blocking, within};

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ pub struct Process {
     /// Leads the child's process group, and kills the group when its input closes, as it does if this process is killed.
     reaper: Child,
     lines: Mutex<Receiver<String>>,
+    running: AtomicBool,
 }
 
 impl Process {
@@ -57,6 +59,7 @@ impl Process {
             child,
             reaper,
             lines: Mutex::new(lines),
+            running: AtomicBool::new(true),
         }
     }
 
@@ -134,11 +137,18 @@ impl Process {
     /// Stops the process with `SIGSTOP`, as a long pause of its machine would.
     pub fn freeze(&self) {
         self.signal(Signal::STOP);
+        self.running.store(false, SeqCst);
     }
 
     /// Continues a frozen process.
     pub fn thaw(&self) {
         self.signal(Signal::CONT);
+        self.running.store(true, SeqCst);
+    }
+
+    /// Whether the test has neither killed nor frozen the process.
+    pub(crate) fn is_running(&self) -> bool {
+        self.running.load(SeqCst)
     }
 
     /// Sends `signal` to the process alone.
@@ -153,6 +163,7 @@ impl Process {
         let _ = kill_process_group(Pid::from_child(&self.reaper), Signal::KILL);
         let _ = self.child.kill();
         let _ = self.child.wait();
+        self.running.store(false, SeqCst);
     }
 
     /// How the process ended, if it has.

@@ -17,6 +17,7 @@ const LOG_FILE: &str = "server.log";
 /// Settings for a [`RedisServer`].
 #[derive(Clone, Debug, Default)]
 pub struct ServerBuilder {
+    defaults: Vec<String>,
     config: Vec<String>,
     password: Option<String>,
     sentinel: bool,
@@ -26,6 +27,12 @@ impl ServerBuilder {
     /// Adds a line of `redis.conf`, such as `"maxmemory 4mb"`.
     pub fn config(mut self, line: impl Into<String>) -> Self {
         self.config.push(line.into());
+        self
+    }
+
+    /// Adds a line that the test's own lines override.
+    pub(crate) fn default_config(mut self, line: impl Into<String>) -> Self {
+        self.defaults.push(line.into());
         self
     }
 
@@ -65,7 +72,7 @@ impl ServerBuilder {
             config.push(format!("requirepass {}", quoted(password)));
             config.extend((!self.sentinel).then(|| format!("masterauth {}", quoted(password))));
         }
-        config.extend(self.config);
+        config.extend(self.defaults.into_iter().chain(self.config));
         std::fs::write(directory.path().join(CONFIG_FILE), config.join("\n") + "\n")
             .expect("cannot write the config");
         let mut server = RedisServer {
@@ -123,6 +130,11 @@ impl RedisServer {
         format!("redis://{}{address}", credentials(self.password.as_deref()))
     }
 
+    /// The password, if there is one.
+    pub fn password(&self) -> Option<&str> {
+        self.password.as_deref()
+    }
+
     /// The server's working directory.
     pub fn directory(&self) -> &Path {
         self.directory.path()
@@ -174,6 +186,22 @@ impl RedisServer {
         let info: String = self.try_query(&["INFO", "everything"]).ok()?;
         info.lines()
             .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.to_owned()))
+    }
+
+    /// Whether the server is neither killed nor frozen.
+    pub fn is_running(&self) -> bool {
+        self.process.is_running()
+    }
+
+    /// Whether the server says that it is a primary.
+    pub fn is_primary(&self) -> bool {
+        self.info("role").is_some_and(|role| role == "master")
+    }
+
+    /// Whether this is a primary with that many replicas online, or a replica in touch with its primary.
+    pub fn replicates_with(&self, replicas: usize) -> bool {
+        let info: String = self.query(&["INFO", "replication"]);
+        info.contains("master_link_status:up") || info.matches("state=online").count() == replicas
     }
 
     /// Kills the server with `SIGKILL`. Its port stays reserved.
