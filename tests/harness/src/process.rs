@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -9,6 +10,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
 
 use crate::{PATIENCE, eventually_blocking};
 
@@ -27,9 +29,24 @@ pub struct Process {
 impl Process {
     /// Starts `command`.
     pub fn spawn(command: &mut Command) -> Self {
+        Self::start(command, None)
+    }
+
+    /// Starts `command` in `scratch`, which is removed if the test ends with the process still running, as it does
+    /// when the test is killed or keeps the process in a static.
+    pub fn spawn_in(command: &mut Command, scratch: &TempDir) -> Self {
+        Self::start(command.current_dir(scratch), Some(scratch.path()))
+    }
+
+    fn start(command: &mut Command, scratch: Option<&Path>) -> Self {
         // A group that is orphaned while a member is frozen gets SIGHUP, which the reaper has to survive.
         let reaper = Command::new("sh")
-            .args(["-c", "trap '' HUP; read _; kill -KILL 0"])
+            .args([
+                "-c",
+                r#"trap '' HUP; read _; rm -rf -- "$@"; kill -KILL 0"#,
+                "reaper",
+            ])
+            .args(scratch)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

@@ -76,7 +76,7 @@ impl ServerBuilder {
         std::fs::write(directory.path().join(CONFIG_FILE), config.join("\n") + "\n")
             .expect("cannot write the config");
         let mut server = RedisServer {
-            process: spawn(directory.path(), self.sentinel),
+            process: spawn(&directory, self.sentinel),
             port,
             directory,
             password: self.password,
@@ -212,7 +212,7 @@ impl RedisServer {
     /// Kills the server if it runs, and starts it again on the same port.
     pub fn restart(&mut self) {
         self.kill();
-        self.process = spawn(self.directory(), self.sentinel);
+        self.process = spawn(&self.directory, self.sentinel);
         self.wait_until_ready();
     }
 
@@ -240,13 +240,13 @@ impl RedisServer {
     }
 }
 
-fn spawn(directory: &Path, sentinel: bool) -> Process {
+fn spawn(directory: &TempDir, sentinel: bool) -> Process {
     let program = std::env::var_os("REDIS_SERVER").unwrap_or_else(|| "redis-server".into());
-    Process::spawn(
+    Process::spawn_in(
         Command::new(program)
-            .arg(directory.join(CONFIG_FILE))
-            .args(sentinel.then_some("--sentinel"))
-            .current_dir(directory),
+            .arg(directory.path().join(CONFIG_FILE))
+            .args(sentinel.then_some("--sentinel")),
+        directory,
     )
 }
 

@@ -72,6 +72,7 @@ fn a_server_does_not_outlive_a_killed_test() {
     eventually_blocking("the port closes", || {
         std::net::TcpStream::connect(&address).is_err()
     });
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 }
 
 #[tokio::test]
