@@ -53,6 +53,8 @@ struct State {
     enforcing_slots: bool,
     messages: Messages,
     traps: Vec<(Matcher, Side, Trap)>,
+    /// Traps that go on catching until they are delivered.
+    standing_traps: Vec<(Matcher, Trap)>,
     recordings: Vec<(Matcher, Recording)>,
     open: HashMap<usize, Arc<Link>>,
     connections: usize,
@@ -69,11 +71,24 @@ impl State {
                 recording.push(request);
             }
         }
-        let position = self
+        let (side, trap) = match self
             .traps
             .iter_mut()
-            .position(|(matches, ..)| matches(request))?;
-        let (_, side, trap) = self.traps.remove(position);
+            .position(|(matches, ..)| matches(request))
+        {
+            Some(position) => {
+                let (_, side, trap) = self.traps.remove(position);
+                (side, trap)
+            }
+            None => {
+                self.standing_traps.retain(|(_, trap)| !trap.is_delivered());
+                let mut traps = self.standing_traps.iter_mut();
+                (
+                    Side::Request,
+                    traps.find_map(|(matches, trap)| matches(request).then(|| trap.clone()))?,
+                )
+            }
+        };
         trap.catch(request);
         Some((side, trap))
     }
@@ -158,6 +173,19 @@ impl Proxy {
     /// Keeps the next matching request from the server until [`Trap::deliver`].
     pub fn hold_request(&self, matches: impl FnMut(&Request) -> bool + Send + 'static) -> Trap {
         self.set_trap(Box::new(matches), Side::Request)
+    }
+
+    /// Keeps every matching request from the server, resent ones too, until [`Trap::deliver`].
+    pub fn hold_every_request(
+        &self,
+        matches: impl FnMut(&Request) -> bool + Send + 'static,
+    ) -> Trap {
+        let trap = Trap::default();
+        self.shared
+            .state()
+            .standing_traps
+            .push((Box::new(matches), trap.clone()));
+        trap
     }
 
     /// Lets the next matching request run, and swallows its reply unless [`Trap::deliver`] is called.

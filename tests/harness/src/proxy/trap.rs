@@ -59,6 +59,10 @@ impl Trap {
         self.0.send_modify(|progress| progress.answered = true);
     }
 
+    pub(super) fn is_delivered(&self) -> bool {
+        self.0.borrow().delivered
+    }
+
     pub(super) async fn delivered(&self) {
         self.until(|progress| progress.delivered).await;
     }
