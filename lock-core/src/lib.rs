@@ -1,0 +1,31 @@
+//! Distributed locks on Redis.
+
+#![warn(missing_docs)]
+
+mod acquire;
+mod builder;
+mod client;
+mod clock;
+mod enclose;
+mod engine;
+mod error;
+mod guard;
+mod hold;
+mod info;
+mod limits;
+mod link;
+mod rate;
+mod request;
+mod scope;
+mod settings;
+mod store;
+
+pub use builder::ClientBuilder;
+pub use client::{DefaultGuard, LockClient, install};
+pub use error::{Cause, LockError, LossReason};
+pub use guard::LockGuard;
+pub use hold::Hold;
+pub use info::{Holder, LockInfo, Mode};
+pub use rate::RateLimiter;
+pub use request::{LockRequest, OnLost};
+pub use settings::Settings;

@@ -1,0 +1,207 @@
+//! From a request to a guard: retries, re-entry, and taking several names without deadlock.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::task::coop::unconstrained;
+
+use crate::client::{self, LockClient};
+use crate::clock::Moment;
+use crate::engine::{Change, Kind, Tenure, Tenures, Terms};
+use crate::error::LockError;
+use crate::guard::LockGuard;
+use crate::hold::Hold;
+use crate::link::{Link, Links};
+use crate::request::{LockRequest, Names};
+use crate::scope;
+use crate::store::{Name, Route};
+
+const DEFAULT_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(3));
+
+impl LockRequest {
+    /// Waits for the lock. Inside a call that holds it, re-enters with no round trip.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the queue, and passes on whatever was granted to it.
+    pub async fn acquire(self) -> Result<LockGuard, LockError> {
+        self.acquire_by(Route::Here).await
+    }
+
+    /// Makes one attempt; `None` means that someone else holds the lock.
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`acquire`](Self::acquire).
+    pub async fn try_acquire(self) -> Result<Option<LockGuard>, LockError> {
+        match self.wait(Duration::ZERO).acquire().await {
+            Err(error) if error.is_busy() => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Blocks this thread until it has the lock. It needs no runtime.
+    pub fn acquire_blocking(self) -> Result<LockGuard, LockError> {
+        pollster::block_on(unconstrained(self.acquire_by(Route::Keeper)))
+    }
+
+    /// Takes the lock, runs `body` under it, and releases it. Calls in `body` re-enter.
+    ///
+    /// If the lock is lost the result is [`LockError::Lost`], whatever `body` returned. For a body
+    /// that can fail, [`run_fallible`](Self::run_fallible) keeps its error.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future drops `body`, then releases in the background.
+    pub async fn run<T>(self, body: impl AsyncFnOnce(&Hold) -> T) -> Result<T, LockError> {
+        let guard = self.acquire().await?;
+        let hold = guard.share();
+        let Ok(value) = guard
+            .enclose(async move { Ok::<T, Infallible>(body(&hold).await) })
+            .await?;
+        Ok(value)
+    }
+
+    /// As [`run`](Self::run), for a body that returns a `Result`. This is what the attribute does.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future drops `body`, then releases in the background.
+    pub async fn run_fallible<T, E: From<LockError>>(
+        self,
+        body: impl AsyncFnOnce(&Hold) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let guard = self.acquire().await?;
+        let hold = guard.share();
+        guard.enclose(async move { body(&hold).await }).await?
+    }
+
+    async fn acquire_by(mut self, route: Route) -> Result<LockGuard, LockError> {
+        self.prepare()?;
+        let client = self
+            .client
+            .take()
+            .map_or_else(|| client::current(self.first_name()), Ok)?;
+        let mut retried = 0;
+        loop {
+            match self.attempt(&client, route).await {
+                Ok(links) => {
+                    return LockGuard::new(Hold::new(client, links, self.stripe()), self.on_lost);
+                }
+                Err(LockError::Busy { .. } | LockError::Unavailable { .. })
+                    if retried < self.retries.unwrap_or(0) => {}
+                Err(error) => return Err(error),
+            }
+            client
+                .keeper
+                .engine
+                .sleep(self.first_name(), self.pause_before_retry(retried))
+                .await?;
+            retried += 1;
+        }
+    }
+
+    fn pause_before_retry(&self, retried: u32) -> Duration {
+        let (least, most) = self
+            .backoff
+            .as_ref()
+            .map_or(DEFAULT_BACKOFF, |range| (range.start, range.end));
+        let factor = 2_u32.saturating_pow(retried.saturating_add(1));
+        let upper = least
+            .max(Duration::from_millis(1))
+            .saturating_mul(factor)
+            .min(most);
+        let lower = least.max(upper / 2);
+        lower + (upper - lower) / 1000 * fastrand::u32(..=1000)
+    }
+
+    async fn attempt(&self, client: &LockClient, route: Route) -> Result<Links, LockError> {
+        let settings = &client.keeper.settings;
+        let terms = Terms {
+            kind: Kind {
+                access: self.access(),
+                ttl: self.lease.unwrap_or(settings.watchdog_timeout),
+            },
+            fair: self.fair,
+            deadline: Moment::now() + self.wait.unwrap_or(settings.default_wait),
+            max_waiters: self.max_waiters.unwrap_or(settings.max_waiters),
+        };
+        let mut links = Links::new();
+        let mut new_names = Names::new();
+        for name in &self.names {
+            match scope::find(client, name) {
+                Some(outer) => links.push(outer.reenter(client, terms).await?),
+                None => new_names.push(name.clone()),
+            }
+        }
+        let mut tenures = Tenures::new();
+        let mut outcome = take_all(client, &new_names, terms, route, &mut tenures).await;
+        if outcome.is_ok() && !self.hold_at_least.is_zero() {
+            let all = links.iter().map(|link| link.tenure()).chain(&tenures);
+            let changes =
+                Vec::from_iter(all.map(|held| held.change(Change::KeepFor(self.hold_at_least))));
+            for change in changes {
+                outcome = outcome.and(change.await);
+            }
+        }
+        if let Err(error) = outcome {
+            let _ = Tenure::release(tenures, route).await;
+            return Err(error);
+        }
+        if self.lease.is_some() {
+            tenures.iter().for_each(Tenure::start_lease);
+        }
+        links.extend(
+            tenures
+                .into_iter()
+                .map(|tenure| Link::root(tenure, terms.kind.access)),
+        );
+        Ok(links)
+    }
+}
+
+/// Takes sorted `names` into `held`, which on failure keeps what has yet to be released.
+///
+/// It tries many at once, but only ever *waits* for a name while it holds none that sort after it,
+/// so no two callers deadlock. After a refusal the number tried at once restarts from one and
+/// doubles, which keeps the work linear however many names are contended.
+async fn take_all(
+    client: &LockClient,
+    names: &[Name],
+    terms: Terms,
+    route: Route,
+    held: &mut Tenures,
+) -> Result<(), LockError> {
+    let mut width = names.len();
+    while held.len() < names.len() {
+        let start = held.len();
+        let window = &names[start..names.len().min(start + width)];
+        let waits = window.len() == 1;
+        let deadline = if waits {
+            terms.deadline
+        } else {
+            Moment::default()
+        };
+        held.extend(Tenure::ask(
+            &client.keeper,
+            window,
+            Terms { deadline, ..terms },
+            route,
+        ));
+        width *= 2;
+        for index in start..held.len() {
+            match held[index].entered().await {
+                Ok(()) => {}
+                Err(LockError::Busy { .. } | LockError::Unavailable { .. })
+                    if !waits && Moment::now() < terms.deadline =>
+                {
+                    held.truncate(index);
+                    width = 1;
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(())
+}

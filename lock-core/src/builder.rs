@@ -1,0 +1,77 @@
+//! Configures and connects a client.
+
+use std::time::Duration;
+
+use crate::client::LockClient;
+use crate::error::LockError;
+use crate::settings::Settings;
+
+/// Made by [`LockClient::builder`], or from [`Settings`]. Values are checked by `connect`.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ClientBuilder {
+    settings: Settings,
+}
+
+impl From<Settings> for ClientBuilder {
+    fn from(settings: Settings) -> Self {
+        Self { settings }
+    }
+}
+
+impl ClientBuilder {
+    /// Where the locks live: `redis://[user:password@]host[:port][/db]`, `valkey://`,
+    /// `unix:///path`, or `memory://` for an embedded store that is private to this client.
+    pub fn url(mut self, url: impl AsRef<str>) -> Self {
+        self.settings.url = url.as_ref().into();
+        self
+    }
+
+    /// Put before every name to make its key. The default, `lock:`, keeps locks off the
+    /// application's own keys.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.settings.prefix = prefix.into();
+        self
+    }
+
+    /// How long a crashed holder keeps a lock whose lease is automatic. 30 s by default.
+    pub fn watchdog_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.watchdog_timeout = timeout;
+        self
+    }
+
+    /// How long a call waits for a lock if it does not say. 3 s by default.
+    pub fn default_wait(mut self, wait: Duration) -> Self {
+        self.settings.default_wait = wait;
+        self
+    }
+
+    /// How many callers in this process may wait for one name. 100,000 by default.
+    pub fn max_waiters(mut self, limit: usize) -> Self {
+        self.settings.max_waiters = limit;
+        self
+    }
+
+    /// How long connecting, or one request, may take. A call's first attempt gets this long even
+    /// if its `wait` is shorter. 1 s by default.
+    pub fn response_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.response_timeout = timeout;
+        self
+    }
+
+    /// How long [`LockClient::shutdown`] lets holders finish. 5 s by default.
+    pub fn shutdown_grace(mut self, grace: Duration) -> Self {
+        self.settings.shutdown_grace = grace;
+        self
+    }
+
+    /// Checks the settings and the store, and starts the client's background thread.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future stops all that it started.
+    pub async fn connect(self) -> Result<LockClient, LockError> {
+        self.settings.validate()?;
+        LockClient::start(self.settings).await
+    }
+}

@@ -1,0 +1,109 @@
+//! What a gate is told about the world, and where it leaves its actions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use tokio::sync::oneshot;
+
+use super::ticket::{Alarm, Ticket};
+use crate::clock::Moment;
+use crate::error::{LockError, LossReason};
+use crate::store::{Failure, Name, Request};
+
+pub(crate) type Verdict = Result<(), LockError>;
+
+/// Where a caller awaits the end of one step: entering, a confirmation, or leaving.
+pub(crate) type Caller = oneshot::Sender<Verdict>;
+
+pub(super) struct Context {
+    pub(super) now: Moment,
+    /// How long a request may go unanswered, which is also what a first attempt may take.
+    pub(super) response_timeout: Duration,
+    /// The longest gap between two renewals of one hold.
+    pub(super) heartbeat: Duration,
+    /// By due time and the id of a ticket, an owner or a call.
+    pub(super) timers: BTreeMap<(Moment, u64), Name>,
+    pub(super) actions: Actions,
+    last_id: u64,
+}
+
+/// What is to be done once the gates are unlocked.
+#[derive(Default)]
+pub(super) struct Actions {
+    pub(super) requests: Vec<Request>,
+    pub(super) verdicts: SmallVec<[(Caller, Verdict); 1]>,
+    pub(super) alarms: Vec<Arc<Alarm>>,
+    pub(super) incidents: Vec<(Name, Incident)>,
+}
+
+/// Something that an operator should hear of.
+#[derive(Debug)]
+pub(super) enum Incident {
+    Lost(LossReason),
+    RenewalFailed(Failure),
+    ReleaseFailed(Failure),
+}
+
+impl Context {
+    pub(super) fn new(response_timeout: Duration) -> Self {
+        Self {
+            now: Moment::default(),
+            response_timeout,
+            heartbeat: Duration::ZERO,
+            timers: BTreeMap::new(),
+            actions: Actions::default(),
+            last_id: 0,
+        }
+    }
+
+    pub(super) fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub(super) fn tell(&mut self, caller: Caller, verdict: Verdict) {
+        self.actions.verdicts.push((caller, verdict));
+    }
+
+    pub(super) fn lose(&mut self, ticket: &Ticket, reason: LossReason) {
+        self.actions.alarms.extend(ticket.lose(reason));
+        self.report(&ticket.name, Incident::Lost(reason));
+    }
+
+    pub(super) fn report(&mut self, name: &Name, incident: Incident) {
+        self.actions.incidents.push((name.clone(), incident));
+    }
+}
+
+/// One slot in [`Context::timers`]. Its holder clears it before letting go of it.
+#[derive(Debug)]
+pub(super) struct Timer {
+    pub(super) id: u64,
+    due: Moment,
+}
+
+impl Timer {
+    pub(super) fn new(id: u64) -> Self {
+        Self {
+            id,
+            due: Moment::NEVER,
+        }
+    }
+
+    pub(super) fn set(&mut self, name: &Name, due: Moment, cx: &mut Context) {
+        self.clear(cx);
+        if due != Moment::NEVER {
+            cx.timers.insert((due, self.id), name.clone());
+        }
+        self.due = due;
+    }
+
+    pub(super) fn clear(&mut self, cx: &mut Context) {
+        let due = std::mem::replace(&mut self.due, Moment::NEVER);
+        if due != Moment::NEVER {
+            cx.timers.remove(&(due, self.id));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Where locks live, behind one narrow trait.
+
+pub(crate) mod memory;
+mod protocol;
+pub(crate) mod redis;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+pub(crate) use protocol::*;
+use tokio::runtime::Handle;
+
+use crate::error::LockError;
+use crate::settings::Settings;
+
+/// No lock name starts with this, so a store can keep its own keys under the same prefix.
+pub(crate) const RESERVED: &str = "~~";
+
+/// Takes a store's answers and notices, on any thread.
+pub(crate) type Listener = Arc<dyn Fn(Vec<Event>) + Send + Sync>;
+
+/// Which runtime should carry a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// The one that is running now, if any: someone there awaits the answer.
+    Here,
+    /// The keeper's, which no caller can block or shut down.
+    Keeper,
+}
+
+/// A store may lose, delay or reorder any request, answer or notice; the engine resends.
+pub(crate) trait Store: Send + Sync {
+    /// Checks that the store works and starts its background tasks. Runs on the keeper.
+    fn connect(&self) -> BoxFuture<'_, Result<(), Failure>>;
+
+    /// Never blocks. Returns the events that are known at once; the listener gets the rest.
+    fn submit(&self, requests: Vec<Request>, route: Route) -> Vec<Event>;
+
+    /// Ends whatever runs outside the keeper's runtime.
+    fn close(&self) {}
+}
+
+pub(crate) fn open(
+    settings: &Settings,
+    listener: Listener,
+    keeper: &Handle,
+) -> Result<Box<dyn Store>, LockError> {
+    let url = settings.url.trim();
+    if url.eq_ignore_ascii_case("memory://") {
+        return Ok(Box::<memory::MemoryStore>::default());
+    }
+    Ok(Box::new(redis::RedisStore::new(
+        url, settings, listener, keeper,
+    )?))
+}

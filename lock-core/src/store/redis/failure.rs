@@ -1,0 +1,47 @@
+//! Sorts Redis's errors by what the engine should do about them.
+
+use redis::{ErrorKind, RedisError};
+
+use crate::store::{Effect, Failure, Fault};
+
+/// The error of a request that was sent.
+pub(super) fn from_error(error: &RedisError) -> Failure {
+    let (fault, effect) = match (error.kind(), error.code()) {
+        (ErrorKind::AuthenticationFailed, _) => (Fault::Denied, Effect::None),
+        (_, Some(code)) => sort(&format!("{code} {}", error.detail().unwrap_or_default())),
+        (_, None) => (Fault::Transient, Effect::Unknown),
+    };
+    Failure::new(fault, effect, error)
+}
+
+/// The error of one operation, as the script caught it.
+pub(super) fn from_message(message: &str) -> Failure {
+    let (fault, effect) = sort(message);
+    Failure::new(fault, effect, message)
+}
+
+pub(super) fn unreadable() -> Failure {
+    Failure::new(
+        Fault::Transient,
+        Effect::Ran,
+        "the server's reply is not what the script returns",
+    )
+}
+
+/// By text, because Redis 6 wraps the errors of a script's commands in one of its own.
+fn sort(message: &str) -> (Fault, Effect) {
+    const DENIALS: [&str; 5] = [
+        "NOAUTH",
+        "WRONGPASS",
+        "NOPERM",
+        "ACL failure",
+        "user executing the script",
+    ];
+    if message.contains("READONLY") {
+        (Fault::ReadOnly, Effect::None)
+    } else if DENIALS.iter().any(|denial| message.contains(denial)) {
+        (Fault::Denied, Effect::None)
+    } else {
+        (Fault::Transient, Effect::Ran)
+    }
+}
