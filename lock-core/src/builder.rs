@@ -27,6 +27,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Uses Redlock, in place of [`url`](Self::url): a lock is held while a majority of these
+    /// independent servers grant it.
+    pub fn quorum(mut self, urls: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        self.settings.quorum = urls.into_iter().map(|url| url.as_ref().into()).collect();
+        self
+    }
+
     /// Put before every name to make its key. The default, `lock:`, keeps locks off the
     /// application's own keys.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {

@@ -12,6 +12,9 @@ use crate::limits::{LEASES, MAX_SPAN};
 pub struct Settings {
     /// Where the locks live. See [`ClientBuilder::url`](crate::ClientBuilder::url).
     pub url: String,
+    /// Independent servers for Redlock, in place of `url`. See
+    /// [`ClientBuilder::quorum`](crate::ClientBuilder::quorum).
+    pub quorum: Vec<String>,
     /// Put before every name to make its key. `lock:` by default.
     pub prefix: String,
     /// How long a crashed holder keeps a lock whose lease is automatic. 30 s by default.
@@ -30,6 +33,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             url: String::new(),
+            quorum: Vec::new(),
             prefix: "lock:".into(),
             watchdog_timeout: Duration::from_secs(30),
             default_wait: Duration::from_secs(3),
