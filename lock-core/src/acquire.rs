@@ -117,13 +117,14 @@ impl LockRequest {
 
     async fn attempt(&self, client: &LockClient, route: Route) -> Result<Links, LockError> {
         let settings = &client.keeper.settings;
+        let started = Moment::now();
         let terms = Terms {
             kind: Kind {
                 access: self.access(),
                 ttl: self.lease.unwrap_or(settings.watchdog_timeout),
             },
             fair: self.fair,
-            deadline: Moment::now() + self.wait.unwrap_or(settings.default_wait),
+            deadline: started + self.wait.unwrap_or(settings.default_wait),
             max_waiters: self.max_waiters.unwrap_or(settings.max_waiters),
         };
         let mut links = Links::new();
@@ -144,7 +145,11 @@ impl LockRequest {
                 outcome = outcome.and(change.await);
             }
         }
-        if let Err(error) = outcome {
+        if let Err(mut error) = outcome {
+            // The gate knows only of the wait for its own name.
+            if let LockError::Busy { waited, .. } = &mut error {
+                *waited = Moment::now() - started;
+            }
             let _ = Tenure::release(tenures, route).await;
             return Err(error);
         }
