@@ -1,0 +1,158 @@
+//! One cell of the matrix: a kind of lock, and three clients that share a prefix on one store.
+
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use lock_core::{ClientBuilder, LockClient, LockError, LockGuard, LockRequest};
+use lock_harness::eventually;
+use lock_tests::{assert_fails, patient_client, secs};
+use tokio::task::JoinHandle;
+
+use crate::kinds::Kind;
+use crate::stores::Store;
+
+pub struct Case {
+    pub a: LockClient,
+    pub b: LockClient,
+    pub c: LockClient,
+    pub kind: Kind,
+    /// Never waits itself, so every waiter that it sees has reached the store.
+    observer: LockClient,
+    store: Rc<Store>,
+    prefix: String,
+}
+
+/// Runs `test`, and then checks that it left nothing behind.
+pub fn run(store: Store, kind: &Kind, test: fn(&Case) -> LocalBoxFuture<'_, ()>) {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .unwrap();
+    runtime.block_on(async {
+        let prefix = format!("t{:016x}:", fastrand::u64(..));
+        let case = Case::connect(Rc::new(store), *kind, prefix, |client| client).await;
+        if case.store.refuses.contains(&kind.label) {
+            assert_fails!(
+                case.lock(&case.a).acquire().await,
+                LockError::InvalidRequest { .. }
+            );
+        } else {
+            tokio::time::timeout(secs(120), test(&case))
+                .await
+                .expect("the test hangs");
+        }
+        case.assert_nothing_is_left().await;
+    });
+}
+
+impl Case {
+    async fn connect(
+        store: Rc<Store>,
+        kind: Kind,
+        prefix: String,
+        set: impl Fn(ClientBuilder) -> ClientBuilder,
+    ) -> Self {
+        let connect = async || {
+            set((store.locate)(patient_client()).prefix(&prefix))
+                .connect()
+                .await
+                .unwrap()
+        };
+        let a = connect().await;
+        let other = async || {
+            if store.primaries.is_empty() {
+                a.clone()
+            } else {
+                connect().await
+            }
+        };
+        let (b, c, observer) = tokio::join!(other(), other(), other());
+        Self {
+            a,
+            b,
+            c,
+            kind,
+            observer,
+            store,
+            prefix,
+        }
+    }
+
+    /// The same case with three new clients that have other settings. Do not mix the two sets of clients.
+    pub async fn with(&self, set: impl Fn(ClientBuilder) -> ClientBuilder) -> Self {
+        Self::connect(self.store.clone(), self.kind, self.prefix.clone(), set).await
+    }
+
+    /// Whether `a`, `b` and `c` are one client.
+    pub fn is_embedded(&self) -> bool {
+        self.store.primaries.is_empty()
+    }
+
+    /// A request of the kind under test.
+    pub fn lock(&self, client: &LockClient) -> LockRequest {
+        (self.kind.lock)(client)
+    }
+
+    /// A request that conflicts with [`lock`](Self::lock), and with itself.
+    pub fn rival(&self, client: &LockClient) -> LockRequest {
+        (self.kind.rival)(client)
+    }
+
+    /// Forces every name that `lock` takes.
+    pub async fn force(&self) {
+        for name in self.kind.names {
+            self.observer.force_unlock(name).await.unwrap();
+        }
+    }
+
+    /// Starts to acquire in a task, and returns once the store has queued it.
+    pub async fn queue(&self, request: LockRequest) -> JoinHandle<Result<LockGuard, LockError>> {
+        let before = self.waiters().await;
+        let waiter = tokio::spawn(request.acquire());
+        eventually("the waiter is queued", async || {
+            self.waiters().await > before
+        })
+        .await;
+        waiter
+    }
+
+    /// How many wait for the names that `lock` takes.
+    pub async fn waiters(&self) -> u64 {
+        let mut waiters = 0;
+        for name in self.kind.names {
+            waiters += self.observer.inspect(name).await.unwrap().waiters;
+        }
+        waiters
+    }
+
+    /// This case's keys on the servers, less its prefix, each with its time to live in milliseconds.
+    pub fn keys(&self) -> Vec<(String, i64)> {
+        let mut found = Vec::new();
+        for server in &self.store.primaries {
+            for key in server.keys(&format!("{}*", self.prefix)) {
+                let ttl = server.query(&["PTTL", &key]);
+                found.push((key[self.prefix.len()..].to_owned(), ttl));
+            }
+        }
+        found
+    }
+
+    async fn assert_nothing_is_left(&self) {
+        for name in self.kind.names {
+            eventually("nobody holds or awaits the lock", async || {
+                let info = self.observer.inspect(name).await.unwrap();
+                !info.is_locked() && info.waiters == 0
+            })
+            .await;
+        }
+        let is_harmless = |(key, ttl): &(String, i64)| {
+            key.starts_with("~~") && (key.contains("token") || (0..=10_000).contains(ttl))
+        };
+        eventually(
+            "only token counters and keys about to expire are left",
+            async || self.keys().iter().all(is_harmless),
+        )
+        .await;
+    }
+}
