@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use once_cell::sync::Lazy;
 use redis::aio::MultiplexedConnection;
-use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind, Value};
+use redis::{Cmd, RedisResult, Script, Value};
 
 use super::failure::{from_message, unreadable};
 use super::keys::{Keyspace, Slot, holder};
@@ -26,6 +26,11 @@ pub(super) const MAX_BATCH: usize = 1000;
 
 pub(super) type Answers = Vec<Result<Reply, Failure>>;
 
+/// Whether the server asks for the script's source.
+pub(super) fn is_unloaded(reply: &Value) -> bool {
+    matches!(reply, Value::ServerError(error) if error.code() == "NOSCRIPT")
+}
+
 /// One call of the script.
 pub(super) struct Batch<'a> {
     pub(super) keys: &'a Keyspace,
@@ -37,22 +42,24 @@ pub(super) struct Batch<'a> {
 impl Batch<'_> {
     /// An error is the whole call's; each request's own is among the answers.
     pub(super) async fn run(&self, connection: &mut MultiplexedConnection) -> RedisResult<Answers> {
-        let mut reply = connection
-            .send_packed_command(&self.command("EVALSHA", SCRIPT.get_hash()))
-            .await?
-            .extract_error();
-        if reply
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::Server(ServerErrorKind::NoScript))
-        {
-            reply = connection
-                .send_packed_command(&self.command("EVAL", SOURCE))
-                .await?
-                .extract_error();
+        let mut reply = connection.send_packed_command(&self.by_hash()).await?;
+        if is_unloaded(&reply) {
+            reply = connection.send_packed_command(&self.with_source()).await?;
         }
-        let reply = reply?;
+        self.read(reply)
+    }
+
+    pub(super) fn by_hash(&self) -> Cmd {
+        self.command("EVALSHA", SCRIPT.get_hash())
+    }
+
+    pub(super) fn with_source(&self) -> Cmd {
+        self.command("EVAL", SOURCE)
+    }
+
+    pub(super) fn read(&self, reply: Value) -> RedisResult<Answers> {
         Ok(self
-            .answers(&reply)
+            .answers(&reply.extract_error()?)
             .unwrap_or_else(|| vec![Err(unreadable()); self.requests.len()]))
     }
 
