@@ -14,6 +14,9 @@ mod hold;
 mod info;
 mod limits;
 mod link;
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
 mod rate;
 mod request;
 mod scope;
@@ -26,6 +29,7 @@ pub use error::{Cause, LockError, LossReason};
 pub use guard::LockGuard;
 pub use hold::Hold;
 pub use info::{Holder, LockInfo, Mode};
+pub use lock_macros::{distributed_lock, rate_limited};
 pub use rate::RateLimiter;
 pub use request::{LockRequest, OnLost};
 pub use settings::Settings;

@@ -24,7 +24,9 @@ pub(crate) fn parse(text: &str) -> Result<std::time::Duration, String> {
             return refuse(r#"is ambiguous: `M` may mean months; write "m" for minutes"#);
         }
         if let "mo" | "month" | "months" | "y" | "yr" | "yrs" | "year" | "years" = unit {
-            return refuse(r#"counts months or years, which vary in length; use days, as in "30d""#);
+            return refuse(
+                r#"counts months or years, which vary in length; use days, as in "30d""#,
+            );
         }
     }
     let words: Vec<_> = text.split_whitespace().collect();

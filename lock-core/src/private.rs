@@ -1,0 +1,109 @@
+//! What the attributes expand to. Not public API: it changes with `lock-macros`, whose version is pinned.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use crate::enclose::Enclosed;
+pub use crate::request::Site;
+use crate::{Hold, LockClient, LockError, LockGuard, LockRequest, client};
+
+pub fn request(
+    client: Option<LockClient>,
+    names: impl IntoIterator<Item = String>,
+    site: &'static Site,
+) -> LockRequest {
+    LockRequest::new(client, names).site(site)
+}
+
+pub fn acquire(request: LockRequest) -> impl Future<Output = Result<LockGuard, LockError>> + Send {
+    request.acquire()
+}
+
+pub fn share(guard: &LockGuard) -> Hold {
+    Hold::share(guard)
+}
+
+pub fn enclose<T, E, F: Future<Output = Result<T, E>>>(guard: LockGuard, body: F) -> Enclosed<F> {
+    guard.enclose(body)
+}
+
+pub struct Admission {
+    pub client: Option<LockClient>,
+    pub name: String,
+    pub rate: (u32, Duration),
+    pub wait: Duration,
+}
+
+pub async fn admit(admission: Admission) -> Result<(), LockError> {
+    let Admission {
+        client,
+        name,
+        rate: (count, per),
+        wait,
+    } = admission;
+    let client = client.map_or_else(|| client::current(&name), Ok)?;
+    client
+        .rate_limiter(name, count, per)
+        .wait(wait)
+        .acquire()
+        .await
+}
+
+/// Gives a `map_err` closure its argument type.
+pub fn converter<E, F: FnOnce(LockError) -> E>(map_err: F) -> F {
+    map_err
+}
+
+// The traits below say nothing that `Result`, `From` and `Display` do not. They exist for their
+// error messages.
+
+#[diagnostic::on_unimplemented(
+    message = "this function must return a `Result`, because the call can be refused",
+    label = "`{Self}` is not a `Result`",
+    note = "return `Result<{Self}, LockError>`, or use an error type with `From<LockError>`"
+)]
+pub trait Fallible {
+    type Error;
+
+    fn failed(error: Self::Error) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, E> Fallible for Result<T, E> {
+    type Error = E;
+
+    fn failed(error: E) -> Self {
+        Err(error)
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "the error type `{Self}` cannot be made from `LockError`",
+    label = "a refused call is reported through this type",
+    note = "implement `From<LockError>` for `{Self}`, or add the option `map_err = |err| ..`"
+)]
+pub trait FromLockError {
+    fn convert(error: LockError) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: From<LockError>> FromLockError for E {
+    fn convert(error: LockError) -> Self {
+        error.into()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a name, because it has no `Display`",
+    label = "implement `Display` for it, or use one of its fields or methods"
+)]
+pub trait NameText {
+    fn text(&self) -> String;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Display + ?Sized> NameText for T {
+    fn text(&self) -> String {
+        self.to_string()
+    }
+}

@@ -1,0 +1,233 @@
+//! The generated code. Every layer has one shape:
+//!
+//! ```text
+//! let request = { names and settings };   // owned, so the arguments are free to move
+//! match enter(request).await {
+//!     Ok(entered) => run the body,
+//!     Err(error) => the fallback, or the converted error,
+//! }
+//! ```
+//!
+//! The fallback is an arm beside the body and not a closure, so both can use `&mut self` and
+//! await. Paths are absolute and locals hygienic.
+
+mod arguments;
+mod names;
+mod request;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Expr, Ident, ItemFn, Type, parse_quote};
+
+use crate::function::Function;
+use crate::model::{Action, Layer, Lock};
+use crate::values::Fallback;
+
+/// Wraps the body in the layers, the first one outermost.
+pub(crate) fn function(function: Function, layers: &[Layer]) -> ItemFn {
+    let unpack = arguments::unpack_for_body(&function);
+    let statements = &function.body.stmts;
+    let braces = ours_at(function.body.brace_token.span.join());
+    let body = quote_spanned!(braces=> #unpack { #(#statements)* });
+    let body = layers.iter().rev().fold(body, |body, layer| {
+        Expansion::new(&function, layer).around(body)
+    });
+    function.with_body(body)
+}
+
+/// A span that shows errors at the user's token, while lints know the code for a macro's.
+fn ours_at(token: Span) -> Span {
+    Span::call_site().located_at(token)
+}
+
+fn local(name: &str) -> Ident {
+    Ident::new(&format!("__{name}"), Span::mixed_site())
+}
+
+/// The parts in which the kinds of layer differ.
+struct Steps {
+    /// Builds the request; it may borrow the arguments.
+    request: TokenStream,
+    /// The function of `__private` that turns the request into a future of `Result<_, LockError>`.
+    enter: TokenStream,
+    /// The variant of `LockError` that a plain `fallback` answers.
+    refusal: TokenStream,
+    /// Gives the function's result, once `local("entered")` is bound.
+    run: TokenStream,
+}
+
+struct Expansion<'a> {
+    function: &'a Function,
+    layer: &'a Layer,
+    private: TokenStream,
+    /// The function's result, in a form that an expression may name.
+    output: Type,
+    output_span: Span,
+}
+
+impl<'a> Expansion<'a> {
+    fn new(function: &'a Function, layer: &'a Layer) -> Self {
+        let krate = &layer.krate;
+        let mut output = function.output.clone().unwrap_or_else(|| parse_quote!(()));
+        let output_span = ours_at(output.span());
+        InferImplTrait.visit_type_mut(&mut output);
+        Self {
+            function,
+            layer,
+            private: quote!(#krate::__private),
+            output,
+            output_span,
+        }
+    }
+
+    fn around(&self, body: TokenStream) -> TokenStream {
+        let Self { private, .. } = self;
+        let Steps {
+            request: build,
+            enter,
+            refusal,
+            run,
+        } = match &self.layer.action {
+            Action::Lock(lock) => Steps {
+                request: self.lock_request(lock),
+                enter: quote!(acquire),
+                refusal: quote!(Busy),
+                run: self.enclose(lock, body),
+            },
+            Action::RateLimit(rate) => Steps {
+                request: self.rate_request(rate),
+                enter: quote!(admit),
+                refusal: quote!(RateLimited),
+                run: body,
+            },
+        };
+        let [request, entered, convert] = ["request", "entered", "convert"].map(local);
+        let borrow = arguments::unpack_by_reference(self.function);
+        let converter = self.layer.map_err.iter().map(|map_err| {
+            quote_spanned!(ours_at(map_err.span())=> let #convert = #private::converter(#map_err);)
+        });
+        let refused = self.refused(refusal);
+        quote! {
+            let #request = { #borrow #build };
+            #(#converter)*
+            match #private::#enter(#request).await {
+                ::core::result::Result::Ok(#entered) => { #run }
+                #refused
+            }
+        }
+    }
+
+    /// Runs the body under the guard. As an async block, its `return` and `?` cannot skip the release.
+    fn enclose(&self, lock: &Lock, body: TokenStream) -> TokenStream {
+        let Self { private, .. } = self;
+        let [guard, shared, result, error] = ["entered", "hold", "result", "error"].map(local);
+        let hold = lock.hold.as_ref().map(|hold| {
+            (
+                quote!(let #shared = #private::share(&#guard);),
+                quote!(let #hold = &#shared;),
+            )
+        });
+        let (share, bind) = hold.unzip();
+        let body = self.owning_block(quote!(#bind #body));
+        let failure = self.failure();
+        quote! {
+            #share
+            match #private::enclose(#guard, #body).await {
+                ::core::result::Result::Ok(#result) => #result,
+                ::core::result::Result::Err(#error) => #failure,
+            }
+        }
+    }
+
+    /// An async block that owns every argument and has the function's result type.
+    fn owning_block(&self, body: TokenStream) -> TokenStream {
+        let (output, never) = (&self.output, local("never"));
+        let capture = arguments::capture(self.function);
+        // The `return` never runs. It tells `?` and coercions in the body which type to aim for.
+        quote_spanned! {self.output_span=>
+            async move {
+                if let ::core::option::Option::Some(#never) = ::core::option::Option::None::<#output> {
+                    return #never;
+                }
+                #capture
+                #body
+            }
+        }
+    }
+
+    /// The match arms for a failure to get in.
+    fn refused(&self, refusal: TokenStream) -> TokenStream {
+        let (krate, error) = (&self.layer.krate, local("error"));
+        let unpack = arguments::unpack_for_fallback(self.function);
+        let failure = self.failure();
+        let otherwise = quote!(::core::result::Result::Err(#error) => #failure,);
+        match &self.layer.fallback {
+            None => otherwise,
+            Some(Fallback::WhenRefused(value)) => {
+                let value = statements(value);
+                quote! {
+                    ::core::result::Result::Err(#krate::LockError::#refusal { .. }) => { #unpack #value }
+                    #otherwise
+                }
+            }
+            Some(Fallback::OnAnyError(pattern, value)) => {
+                let value = statements(value);
+                quote! {
+                    ::core::result::Result::Err(#error) => { #unpack let #pattern = #error; #value }
+                }
+            }
+        }
+    }
+
+    /// The function's result for `local("error")`.
+    fn failure(&self) -> TokenStream {
+        let Self { output, .. } = self;
+        let (error, convert) = (local("error"), local("convert"));
+        let private = respan(self.private.clone(), self.output_span);
+        let converted = match &self.layer.map_err {
+            Some(map_err) => {
+                let span = Span::mixed_site().located_at(map_err.span());
+                respan_with(quote!(#convert(#error)), |_| span)
+            }
+            None => quote_spanned!(self.output_span=> #private::FromLockError::convert(#error)),
+        };
+        quote_spanned!(self.output_span=> <#output as #private::Fallible>::failed(#converted))
+    }
+}
+
+/// An expression without its outer braces, which inside a block would be `unused_braces`.
+fn statements(value: &Expr) -> TokenStream {
+    match value {
+        Expr::Block(value) if value.label.is_none() => {
+            let statements = &value.block.stmts;
+            quote!(#(#statements)*)
+        }
+        other => quote!(#other),
+    }
+}
+
+/// Moves the tokens to where errors about them should show, and keeps what their names mean.
+fn respan(tokens: TokenStream, location: Span) -> TokenStream {
+    respan_with(tokens, |span| span.located_at(location))
+}
+
+fn respan_with(tokens: TokenStream, change: impl Fn(Span) -> Span) -> TokenStream {
+    let moved = tokens.into_iter().map(|mut token| {
+        token.set_span(change(token.span()));
+        token
+    });
+    moved.collect()
+}
+
+struct InferImplTrait;
+
+impl VisitMut for InferImplTrait {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::ImplTrait(_) => *ty = parse_quote!(_),
+            _ => visit_mut::visit_type_mut(self, ty),
+        }
+    }
+}
