@@ -155,7 +155,7 @@ impl Gate {
                 let expiry = retry_in.map_or(Moment::NEVER, |gap| cx.now + gap + EXPIRY_SLACK);
                 bid.exchange
                     .timer
-                    .set(&self.name, batched(cx.now, REFRESH_EVERY).min(expiry), cx);
+                    .set(&self.name, batched(sent, REFRESH_EVERY).min(expiry), cx);
             }
             Ok(Reply::Busy) => {
                 self.evidence.refused(sent, Some(kind.access));

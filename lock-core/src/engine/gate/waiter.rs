@@ -63,7 +63,11 @@ impl Gate {
             self.overdue.insert(id);
             timer.set(&self.name, cx.now + cx.response_timeout, cx);
         } else {
-            timer.set(&self.name, terms.deadline, cx);
+            // A short wait may end before the next routine refresh is answered, so it asks by itself.
+            let ask_at = cx.now + cx.response_timeout / 2;
+            let is_short = terms.deadline < ask_at + REFRESH_EVERY;
+            let due = if is_short { ask_at } else { Moment::NEVER };
+            timer.set(&self.name, due.min(terms.deadline), cx);
         }
         let waiter = Waiter {
             ticket,
@@ -117,7 +121,12 @@ impl Gate {
     }
 
     pub(super) fn waiter_timer(&mut self, id: TicketId, cx: &mut Context) {
-        if let Some(error) = self.refusal(id, cx) {
+        if let Some(waiter) = self.waiters.get_mut(&id)
+            && cx.now < waiter.terms.deadline
+        {
+            waiter.timer.set(&self.name, waiter.terms.deadline, cx);
+            self.ask_for(id, cx);
+        } else if let Some(error) = self.refusal(id, cx) {
             self.refuse(id, error, cx);
         } else if let Some(waiter) = self.waiters.get_mut(&id) {
             waiter
@@ -135,14 +144,20 @@ impl Gate {
         }
     }
 
-    /// An overdue waiter needs an answer from after its arrival, sooner than the next refresh.
     pub(super) fn ask_for_overdue(&mut self, cx: &mut Context) {
-        if let Some(overdue) = self.overdue.first().and_then(|id| self.waiters.get(id))
-            && let Some(owner) = overdue.bid.or_else(|| self.first_in_line()?.bid)
+        if let Some(&id) = self.overdue.first() {
+            self.ask_for(id, cx);
+        }
+    }
+
+    /// Gets a waiter an answer from after its arrival, sooner than the next refresh.
+    fn ask_for(&mut self, id: TicketId, cx: &mut Context) {
+        if let Some(waiter) = self.waiters.get(&id)
+            && let Some(owner) = waiter.bid.or_else(|| self.first_in_line()?.bid)
             && self
                 .bids
                 .get(&owner)
-                .is_some_and(|bid| bid.exchange.sent < overdue.arrived)
+                .is_some_and(|bid| bid.exchange.sent < waiter.arrived)
         {
             self.refresh_bid(owner, cx);
         }
