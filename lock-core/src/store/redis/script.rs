@@ -16,6 +16,7 @@ const SOURCE: &str = concat!(
     include_str!("lua/layout.lua"),
     include_str!("lua/queue.lua"),
     include_str!("lua/operations.lua"),
+    include_str!("lua/dispatch.lua"),
 );
 
 static SCRIPT: Lazy<Script> = Lazy::new(|| Script::new(SOURCE));
