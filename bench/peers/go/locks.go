@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/go-redsync/redsync/v4"
+	syncredis "github.com/go-redsync/redsync/v4/redis"
+	syncgoredis "github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	syncrueidis "github.com/go-redsync/redsync/v4/redis/rueidis"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+	"github.com/redis/rueidis/rueidiscompat"
+	"github.com/redis/rueidis/rueidislock"
+)
+
+const lease = 30 * time.Second
+
+var contenders = map[string]func(*job) func(name string) lock{
+	"rueidislock": connectRueidislock,
+	"redsync":     connectRedsync,
+}
+
+func rueidisOptions(j *job) rueidis.ClientOption {
+	return rueidis.ClientOption{
+		InitAddress:       j.Store.Addresses,
+		Sentinel:          rueidis.SentinelOption{MasterSet: j.Store.Service},
+		PipelineMultiplex: -1, // One connection makes the largest batches.
+	}
+}
+
+func connectRueidislock(j *job) func(string) lock {
+	options := rueidisOptions(j)
+	options.MaxFlushDelay = time.Duration(j.number("flush_us")) * time.Microsecond
+	locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
+		ClientOption: options,
+		KeyValidity:  lease,
+		// The two settings that its manual recommends for one server.
+		KeyMajority:    1,
+		NoLoopTracking: true,
+		// Also each attempt's timeout: the default of 20 ms would abandon attempts under load.
+		TryNextAfter: 5 * time.Second,
+	})
+	check(err)
+	return func(name string) lock {
+		return func(body func()) {
+			_, release, err := locker.WithContext(context.Background(), name)
+			check(err)
+			body()
+			release()
+		}
+	}
+}
+
+func redsyncPool(j *job) syncredis.Pool {
+	if j.Settings["driver"] == "rueidis" {
+		options := rueidisOptions(j)
+		options.DisableCache = true
+		client, err := rueidis.NewClient(options)
+		check(err)
+		return syncrueidis.NewPool(rueidiscompat.NewAdapter(client))
+	}
+	client := redis.NewUniversalClient(&redis.UniversalOptions{
+		Addrs:         j.Store.Addresses,
+		MasterName:    j.Store.Service,
+		IsClusterMode: j.Store.Topology == "cluster",
+		PoolSize:      j.Load.Tasks,
+	})
+	check(client.Ping(context.Background()).Err())
+	if j.Settings["driver"] == "go-redis-pipelined" {
+		pipelined, err := client.AutoPipeline()
+		check(err)
+		client = pipelined
+	}
+	return syncgoredis.NewPool(client)
+}
+
+func connectRedsync(j *job) func(string) lock {
+	locks := redsync.New(redsyncPool(j))
+	retryMs := j.number("retry_ms")
+	delay := func(int) time.Duration { return time.Duration(rand.IntN(retryMs)) * time.Millisecond }
+	return func(name string) lock {
+		mutex := locks.NewMutex(name, redsync.WithExpiry(lease), redsync.WithTries(math.MaxInt), redsync.WithRetryDelayFunc(delay))
+		return func(body func()) {
+			check(mutex.Lock())
+			body()
+			_, err := mutex.Unlock()
+			check(err)
+		}
+	}
+}
