@@ -15,6 +15,7 @@ use crate::link::{Link, Links};
 use crate::request::{LockRequest, Names};
 use crate::scope;
 use crate::store::{Name, Route};
+use crate::telemetry::{Origin, Probe};
 
 const DEFAULT_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(3));
 
@@ -82,23 +83,27 @@ impl LockRequest {
             .client
             .take()
             .map_or_else(|| client::current(self.first_name()), Ok)?;
+        let probe = Probe::begin(&client.keeper.engine.telemetry, &self);
         let mut retried = 0;
-        loop {
+        let error = loop {
             match self.attempt(&client, route).await {
                 Ok(links) => {
-                    return LockGuard::new(Hold::new(client, links, self.stripe()), self.on_lost);
+                    let probe = probe.acquired(&links);
+                    let hold = Hold::new(client, links, self.stripe(), probe);
+                    return LockGuard::new(hold, self.on_lost);
                 }
                 Err(LockError::Busy { .. } | LockError::Unavailable { .. })
                     if retried < self.retries.unwrap_or(0) => {}
-                Err(error) => return Err(error),
+                Err(error) => break error,
             }
-            client
-                .keeper
-                .engine
-                .sleep(self.first_name(), self.pause_before_retry(retried))
-                .await?;
+            let pause = self.pause_before_retry(retried);
+            if let Err(error) = client.keeper.engine.sleep(self.first_name(), pause).await {
+                break error;
+            }
             retried += 1;
-        }
+        };
+        probe.refused(&client.keeper.engine.telemetry, &self, &error);
+        Err(error)
     }
 
     fn pause_before_retry(&self, retried: u32) -> Duration {
@@ -136,7 +141,8 @@ impl LockRequest {
             }
         }
         let mut tenures = Tenures::new();
-        let mut outcome = take_all(client, &new_names, terms, route, &mut tenures).await;
+        let mut outcome =
+            take_all(client, &new_names, &self.origin, terms, route, &mut tenures).await;
         if outcome.is_ok() && !self.hold_at_least.is_zero() {
             let all = links.iter().map(|link| link.tenure()).chain(&tenures);
             let changes =
@@ -173,6 +179,7 @@ impl LockRequest {
 async fn take_all(
     client: &LockClient,
     names: &[Name],
+    origin: &Origin,
     terms: Terms,
     route: Route,
     held: &mut Tenures,
@@ -190,6 +197,7 @@ async fn take_all(
         held.extend(Tenure::ask(
             &client.keeper,
             window,
+            *origin,
             Terms { deadline, ..terms },
             route,
         ));

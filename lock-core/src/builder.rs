@@ -1,10 +1,12 @@
 //! Configures and connects a client.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::client::LockClient;
 use crate::error::LockError;
 use crate::settings::Settings;
+use crate::telemetry::LockEvent;
 
 /// Made by [`LockClient::builder`], or from [`Settings`]. Values are checked by `connect`.
 #[derive(Clone, Debug, Default)]
@@ -69,6 +71,22 @@ impl ClientBuilder {
     /// How long [`LockClient::shutdown`] lets holders finish. 5 s by default.
     pub fn shutdown_grace(mut self, grace: Duration) -> Self {
         self.settings.shutdown_grace = grace;
+        self
+    }
+
+    /// Reports a hold once when it has lasted this long, while it goes on. 30 s by default;
+    /// `Duration::MAX` reports none.
+    pub fn warn_after(mut self, span: Duration) -> Self {
+        self.settings.warn_after = span;
+        self
+    }
+
+    /// Adds a listener for every [`LockEvent`].
+    ///
+    /// Listeners run in turn on a thread of their own, so one that is slow or panics harms no
+    /// lock. If they fall 8,192 events behind they miss some, and are told how many.
+    pub fn on_event(mut self, listener: impl Fn(&LockEvent) + Send + Sync + 'static) -> Self {
+        self.settings.listeners.push(Arc::new(listener));
         self
     }
 

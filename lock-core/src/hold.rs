@@ -10,6 +10,7 @@ use crate::engine::{Alarm, Loss, Tenures};
 use crate::error::LossReason;
 use crate::guard::LockGuard;
 use crate::link::{Link, Links};
+use crate::telemetry::Probe;
 
 /// The locks of one call, as its body sees them.
 pub struct Hold(Arc<Inner>);
@@ -22,10 +23,16 @@ struct Inner {
     /// No name's deadline comes before this. Deadlines only rise, so most checks end here.
     valid_until: AtomicU64,
     stripe: Option<u32>,
+    probe: Probe,
 }
 
 impl Hold {
-    pub(crate) fn new(client: LockClient, mut links: Links, stripe: Option<u32>) -> Self {
+    pub(crate) fn new(
+        client: LockClient,
+        mut links: Links,
+        stripe: Option<u32>,
+        probe: Probe,
+    ) -> Self {
         links.sort_by(|a, b| a.ticket().name.cmp(&b.ticket().name));
         let alarm = Arc::default();
         links
@@ -37,6 +44,7 @@ impl Hold {
             alarm,
             valid_until: AtomicU64::new(0),
             stripe,
+            probe,
         }))
     }
 
@@ -101,6 +109,10 @@ impl Hold {
         &self.0.client
     }
 
+    pub(crate) fn probe(&self) -> &Probe {
+        &self.0.probe
+    }
+
     pub(crate) fn alarm(&self) -> &Arc<Alarm> {
         &self.0.alarm
     }
@@ -160,6 +172,8 @@ impl Hold {
 
 impl Inner {
     fn take_links(&mut self) -> Links {
+        // Reports the release before the next holder can report its entry.
+        self.probe = Probe::default();
         self.links
             .iter()
             .for_each(|link| link.ticket().remove_alarm(&self.alarm));

@@ -2,6 +2,9 @@
 
 #![warn(missing_docs)]
 
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
 mod acquire;
 mod builder;
 mod client;
@@ -14,14 +17,12 @@ mod hold;
 mod info;
 mod limits;
 mod link;
-#[doc(hidden)]
-#[path = "private.rs"]
-pub mod __private;
 mod rate;
 mod request;
 mod scope;
 mod settings;
 mod store;
+mod telemetry;
 
 pub use builder::ClientBuilder;
 pub use client::{DefaultGuard, LockClient, install};
@@ -33,3 +34,6 @@ pub use lock_macros::{distributed_lock, rate_limited};
 pub use rate::RateLimiter;
 pub use request::{LockRequest, OnLost};
 pub use settings::Settings;
+#[cfg(feature = "metrics")]
+pub use telemetry::HISTOGRAM_BUCKETS;
+pub use telemetry::{EventKind, LockEvent};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::enclose::Enclosed;
 pub use crate::request::Site;
+use crate::telemetry::Origin;
 use crate::{Hold, LockClient, LockError, LockGuard, LockRequest, client};
 
 pub fn request(
@@ -32,6 +33,7 @@ pub struct Admission {
     pub name: String,
     pub rate: (u32, Duration),
     pub wait: Duration,
+    pub site: &'static Site,
 }
 
 pub async fn admit(admission: Admission) -> Result<(), LockError> {
@@ -40,13 +42,12 @@ pub async fn admit(admission: Admission) -> Result<(), LockError> {
         name,
         rate: (count, per),
         wait,
+        site,
     } = admission;
     let client = client.map_or_else(|| client::current(&name), Ok)?;
-    client
-        .rate_limiter(name, count, per)
-        .wait(wait)
-        .acquire()
-        .await
+    let mut limiter = client.rate_limiter(name, count, per).wait(wait);
+    limiter.origin = Origin::Attribute(site);
+    limiter.acquire().await
 }
 
 /// Gives a `map_err` closure its argument type.

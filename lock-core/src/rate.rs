@@ -6,6 +6,7 @@ use crate::client::LockClient;
 use crate::error::LockError;
 use crate::limits::MAX_SPAN;
 use crate::store::{Name, Op, Reply};
+use crate::telemetry::Origin;
 
 const MAX_COUNT: u32 = 1_000_000;
 
@@ -20,6 +21,7 @@ pub struct RateLimiter {
     count: u32,
     per: Duration,
     wait: Duration,
+    pub(crate) origin: Origin,
 }
 
 impl RateLimiter {
@@ -30,12 +32,19 @@ impl RateLimiter {
             count,
             per,
             wait: Duration::ZERO,
+            origin: Origin::default(),
         }
     }
 
     /// How long a call may wait for its turn. By default it does not wait.
     pub fn wait(mut self, wait: Duration) -> Self {
         self.wait = wait.min(MAX_SPAN);
+        self
+    }
+
+    /// Stands for this limiter in metrics and events. The default is `unlabeled`.
+    pub fn label(mut self, label: &'static str) -> Self {
+        self.origin = Origin::Label(label);
         self
     }
 
@@ -72,10 +81,14 @@ impl RateLimiter {
         {
             Reply::Admitted { after } if after.is_zero() => Ok(()),
             Reply::Admitted { after } => self.client.keeper.engine.sleep(name, after).await,
-            Reply::Limited { retry_after } => Err(LockError::RateLimited {
-                name: name.to_string(),
-                retry_after,
-            }),
+            Reply::Limited { retry_after } => {
+                let telemetry = &self.client.keeper.engine.telemetry;
+                telemetry.rate_limited(name, self.origin, retry_after);
+                Err(LockError::RateLimited {
+                    name: name.to_string(),
+                    retry_after,
+                })
+            }
             other => Err(other.into_error(name)),
         }
     }

@@ -12,6 +12,7 @@ use crate::error::LockError;
 use crate::info::Mode;
 use crate::limits::{LEASES, MAX_NAMES, MAX_SPAN, check_name};
 use crate::store::{Access, Name};
+use crate::telemetry::Origin;
 
 /// What happens to a running body when its lock is lost. Either way the call returns
 /// [`LockError::Lost`], unless the body fails first.
@@ -45,7 +46,7 @@ pub struct LockRequest {
     pub(crate) client: Option<LockClient>,
     /// Sorted and distinct.
     pub(crate) names: Names,
-    pub(crate) site: Option<&'static Site>,
+    pub(crate) origin: Origin,
     pub(crate) wait: Option<Duration>,
     pub(crate) lease: Option<Duration>,
     pub(crate) hold_at_least: Duration,
@@ -65,7 +66,7 @@ impl LockRequest {
         Self {
             client,
             names: distinct(names),
-            site: None,
+            origin: Origin::default(),
             wait: None,
             lease: None,
             hold_at_least: Duration::ZERO,
@@ -82,7 +83,14 @@ impl LockRequest {
     }
 
     pub(crate) fn site(mut self, site: &'static Site) -> Self {
-        self.site = Some(site);
+        self.origin = Origin::Attribute(site);
+        self
+    }
+
+    /// Stands for this lock in metrics and events, as an attribute's key template does. Use one
+    /// label for all names of a kind, such as `"stock:<id>"`. The default is `unlabeled`.
+    pub fn label(mut self, label: &'static str) -> Self {
+        self.origin = Origin::Label(label);
         self
     }
 

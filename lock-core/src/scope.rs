@@ -40,6 +40,7 @@ pub(crate) fn within<T>(hold: &Hold, body: impl FnOnce() -> T) -> T {
 
     let _ = ENCLOSING.try_with(|holds| holds.borrow_mut().push(hold.share()));
     let _leave = Leave;
+    let _span = hold.probe().enter();
     body()
 }
 

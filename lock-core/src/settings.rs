@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::error::LockError;
 use crate::limits::{LEASES, MAX_SPAN};
+use crate::telemetry::EventListener;
 
 /// Everything about a client that can come from a configuration file.
 #[derive(Clone)]
@@ -27,6 +28,9 @@ pub struct Settings {
     pub response_timeout: Duration,
     /// How long `shutdown` lets holders finish before it signals them. 5 s by default.
     pub shutdown_grace: Duration,
+    /// How long a hold may last before it is reported as too long. 30 s by default.
+    pub warn_after: Duration,
+    pub(crate) listeners: Vec<EventListener>,
 }
 
 impl Default for Settings {
@@ -40,6 +44,8 @@ impl Default for Settings {
             max_waiters: 100_000,
             response_timeout: Duration::from_secs(1),
             shutdown_grace: Duration::from_secs(5),
+            warn_after: Duration::from_secs(30),
+            listeners: Vec::new(),
         }
     }
 }
@@ -69,6 +75,7 @@ impl fmt::Debug for Settings {
             .field("max_waiters", &self.max_waiters)
             .field("response_timeout", &self.response_timeout)
             .field("shutdown_grace", &self.shutdown_grace)
+            .field("warn_after", &self.warn_after)
             .finish_non_exhaustive()
     }
 }

@@ -10,7 +10,8 @@ use tokio::sync::oneshot;
 use super::ticket::{Alarm, Ticket};
 use crate::clock::Moment;
 use crate::error::{LockError, LossReason};
-use crate::store::{Failure, Name, Request};
+use crate::store::{Name, Request};
+use crate::telemetry::{EventKind, LockEvent, Origin};
 
 pub(crate) type Verdict = Result<(), LockError>;
 
@@ -23,6 +24,10 @@ pub(super) struct Context {
     pub(super) response_timeout: Duration,
     /// The longest gap between two renewals of one hold.
     pub(super) heartbeat: Duration,
+    /// How long a hold may last before it is reported.
+    pub(super) warn_after: Duration,
+    /// Where in the program the callers that arrive next come from.
+    pub(super) origin: Origin,
     /// By due time and the id of a ticket, an owner or a call.
     pub(super) timers: BTreeMap<(Moment, u64), Name>,
     pub(super) actions: Actions,
@@ -35,15 +40,7 @@ pub(super) struct Actions {
     pub(super) requests: Vec<Request>,
     pub(super) verdicts: SmallVec<[(Caller, Verdict); 1]>,
     pub(super) alarms: Vec<Arc<Alarm>>,
-    pub(super) incidents: Vec<(Name, Incident)>,
-}
-
-/// Something that an operator should hear of.
-#[derive(Debug)]
-pub(super) enum Incident {
-    Lost(LossReason),
-    RenewalFailed(Failure),
-    ReleaseFailed(Failure),
+    pub(super) incidents: Vec<LockEvent>,
 }
 
 impl Context {
@@ -52,6 +49,8 @@ impl Context {
             now: Moment::default(),
             response_timeout,
             heartbeat: Duration::ZERO,
+            warn_after: Duration::MAX,
+            origin: Origin::default(),
             timers: BTreeMap::new(),
             actions: Actions::default(),
             last_id: 0,
@@ -69,11 +68,16 @@ impl Context {
 
     pub(super) fn lose(&mut self, ticket: &Ticket, reason: LossReason) {
         self.actions.alarms.extend(ticket.lose(reason));
-        self.report(&ticket.name, Incident::Lost(reason));
+        self.actions
+            .incidents
+            .extend(ticket.take_loss_report(|| self.now));
     }
 
-    pub(super) fn report(&mut self, name: &Name, incident: Incident) {
-        self.actions.incidents.push((name.clone(), incident));
+    /// Notes something that an operator should hear of.
+    pub(super) fn report(&mut self, name: &Name, origin: Origin, kind: EventKind) {
+        self.actions
+            .incidents
+            .push(LockEvent::new(name, origin, kind));
     }
 }
 

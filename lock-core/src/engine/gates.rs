@@ -11,6 +11,7 @@ use super::ticket::Ticket;
 use crate::clock::Moment;
 use crate::error::LockError;
 use crate::store::{Event, Name};
+use crate::telemetry::{EventKind, LockEvent};
 
 /// Up to this many names, each hold is checked every second; past it, they share that rate.
 const RENEWALS_PER_SECOND: usize = 2000;
@@ -80,7 +81,7 @@ impl Gates {
         terms: Terms,
         caller: Caller,
     ) -> (Arc<Ticket>, bool) {
-        let ticket = Arc::new(Ticket::new(self.cx.next_id(), name.clone()));
+        let ticket = Arc::new(Ticket::new(self.cx.next_id(), name.clone(), self.cx.origin));
         if self.closed {
             self.cx.tell(caller, Err(LockError::shutdown(name)));
             return (ticket, false);
@@ -97,7 +98,11 @@ impl Gates {
                 self.with(&request.name, |gate, cx| gate.answer(&request, answer, cx));
             }
             Event::Notice(name, notice) => self.with(&name, |gate, cx| gate.notice(&notice, cx)),
-            Event::Reconnected => self.with_each(|_, gate, cx| gate.recheck(cx)),
+            Event::Reconnected => {
+                let reconnected = LockEvent::of_client(EventKind::Reconnected);
+                self.cx.actions.incidents.push(reconnected);
+                self.with_each(|_, gate, cx| gate.recheck(cx));
+            }
         }
     }
 

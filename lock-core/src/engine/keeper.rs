@@ -16,6 +16,7 @@ use crate::clock::Moment;
 use crate::error::{LockError, LossReason};
 use crate::settings::Settings;
 use crate::store::{self, Effect, Failure, Fault, Route};
+use crate::telemetry::{self, Telemetry};
 
 /// Tokio's timers stop during a suspend, so the keeper looks at the clock at least this often.
 /// It is also what spares a wake-up for the routine timers of a lock taken in between.
@@ -41,10 +42,7 @@ impl Keeper {
         let (ready, started) = oneshot::channel();
         let (alive, running) = watch::channel(());
         let (stop, stopped) = watch::channel(());
-        // A subscriber that was set for the connecting thread alone hears the keeper too.
-        let subscriber = tracing::dispatcher::get_default(|current| {
-            (!current.is::<tracing::subscriber::NoSubscriber>()).then(|| current.clone())
-        });
+        let subscriber = telemetry::current_subscriber();
         let kept = settings.clone();
         let thread = std::thread::Builder::new()
             .name("lock-keeper".into())
@@ -113,6 +111,7 @@ async fn run(
         state.gates.close();
     });
     engine.store.close();
+    engine.telemetry.close();
 }
 
 async fn connect(settings: &Settings) -> Result<Arc<Engine>, LockError> {
@@ -127,7 +126,8 @@ async fn connect(settings: &Settings) -> Result<Arc<Engine>, LockError> {
         })
     };
     let store = store::open(settings, listener, &keeper_runtime)?;
-    let gates = Gates::new(settings.response_timeout);
+    let mut gates = Gates::new(settings.response_timeout);
+    gates.cx.warn_after = settings.warn_after;
     let state = State {
         gates,
         calls: HashMap::default(),
@@ -138,6 +138,7 @@ async fn connect(settings: &Settings) -> Result<Arc<Engine>, LockError> {
         store,
         keeper_runtime,
         wake_keeper: Notify::new(),
+        telemetry: Arc::new(Telemetry::new(&settings.listeners)),
     });
     inbox.get_or_init(|| Arc::downgrade(&engine));
     engine

@@ -7,6 +7,7 @@ mod keeper;
 mod tenure;
 mod ticket;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
-use self::context::{Actions, Incident, Timer};
+use self::context::{Actions, Timer};
 pub(crate) use self::gate::{Change, Kind, Terms};
 use self::gates::Gates;
 pub(crate) use self::keeper::Keeper;
@@ -23,12 +24,14 @@ pub(crate) use self::ticket::{Alarm, Loss, Ticket};
 use crate::clock::Moment;
 use crate::error::LockError;
 use crate::store::{Event, Failure, Name, Op, Reply, Request, Route, Store};
+use crate::telemetry::Telemetry;
 
 pub(crate) struct Engine {
     state: Mutex<State>,
     store: Box<dyn Store>,
     keeper_runtime: Handle,
     wake_keeper: Notify,
+    pub(crate) telemetry: Arc<Telemetry>,
 }
 
 struct State {
@@ -118,18 +121,16 @@ impl Engine {
     fn perform(&self, actions: Actions, route: Route) -> Vec<Event> {
         // Holders hear of a loss before anyone else can be let in.
         actions.alarms.iter().for_each(|alarm| alarm.ring());
+        for incident in actions.incidents {
+            self.telemetry.incident(incident);
+        }
         for (caller, verdict) in actions.verdicts {
             let _ = caller.send(verdict);
         }
-        let events = match actions.requests.is_empty() {
+        match actions.requests.is_empty() {
             true => Vec::new(),
             false => self.store.submit(actions.requests, route),
-        };
-        actions
-            .incidents
-            .iter()
-            .for_each(|(name, incident)| log(name, incident));
-        events
+        }
     }
 }
 
@@ -154,17 +155,5 @@ impl State {
             call.map(|call| call.caller.send(Err(Failure::silence(timeout))))
                 .is_some()
         });
-    }
-}
-
-fn log(name: &str, incident: &Incident) {
-    match incident {
-        Incident::Lost(reason) => tracing::warn!(lock = name, %reason, "lock lost"),
-        Incident::RenewalFailed(failure) => {
-            tracing::warn!(lock = name, cause = %failure.cause, "renewal failed; retrying until the lease ends");
-        }
-        Incident::ReleaseFailed(failure) => {
-            tracing::warn!(lock = name, cause = %failure.cause, "release failed; retrying in the background");
-        }
     }
 }

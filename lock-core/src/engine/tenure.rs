@@ -7,8 +7,10 @@ use tokio::sync::oneshot;
 
 use super::context::Verdict;
 use super::{Change, Keeper, Terms, Ticket};
+use crate::clock::Moment;
 use crate::error::LockError;
 use crate::store::{Name, Route};
+use crate::telemetry::Origin;
 
 pub(crate) struct Tenure {
     keeper: Arc<Keeper>,
@@ -27,8 +29,15 @@ pub(crate) type Tenures = SmallVec<[Tenure; 1]>;
 
 impl Tenure {
     /// Asks for all `names` in one batch, up to and including the first that is refused at once.
-    pub(crate) fn ask(keeper: &Arc<Keeper>, names: &[Name], terms: Terms, route: Route) -> Tenures {
+    pub(crate) fn ask(
+        keeper: &Arc<Keeper>,
+        names: &[Name],
+        origin: Origin,
+        terms: Terms,
+        route: Route,
+    ) -> Tenures {
         keeper.engine.step(route, |state| {
+            state.gates.cx.origin = origin;
             let mut tenures = Tenures::new();
             for name in names {
                 let (caller, verdict) = oneshot::channel();
@@ -104,7 +113,12 @@ impl Tenure {
         let mut outcome = Ok(());
         for tenure in &mut tenures {
             if let Stage::Leaving(verdict) = &mut tenure.stage {
-                outcome = outcome.and(verdict.await.unwrap_or(Ok(())));
+                let verdict = verdict.await.unwrap_or(Ok(()));
+                if let Err(LockError::Lost { reason, .. }) = verdict {
+                    // No hold is left to ring an alarm for.
+                    tenure.ticket.lose(reason);
+                }
+                outcome = outcome.and(verdict);
             }
             tenure.stage = Stage::Gone;
         }
@@ -114,6 +128,9 @@ impl Tenure {
 
 impl Drop for Tenure {
     fn drop(&mut self) {
+        if let Some(loss) = self.ticket.take_loss_report(Moment::now) {
+            self.keeper.engine.telemetry.incident(loss);
+        }
         let was_leaving = match std::mem::replace(&mut self.stage, Stage::Gone) {
             Stage::Gone => return,
             stage => matches!(stage, Stage::Leaving(_)),

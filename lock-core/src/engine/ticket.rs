@@ -1,5 +1,6 @@
 //! The state that a gate shares with one caller, and the alarm that tells a hold of its loss.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -9,6 +10,7 @@ use tokio::sync::Notify;
 use crate::clock::Moment;
 use crate::error::{LockError, LossReason};
 use crate::store::{Name, Owner};
+use crate::telemetry::{EventKind, LockEvent, Origin};
 
 /// Rises in order of arrival.
 pub(crate) type TicketId = u64;
@@ -18,6 +20,8 @@ pub(crate) type TicketId = u64;
 pub(crate) struct Ticket {
     pub(crate) id: TicketId,
     pub(crate) name: Name,
+    pub(super) origin: Origin,
+    loss_is_unreported: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -26,6 +30,8 @@ struct State {
     /// The grant that it holds under, or 0.
     owner: Owner,
     token: u64,
+    entered: Moment,
+    handed_over: bool,
     proved: Moment,
     lease_ends: Moment,
     lost: Option<LossReason>,
@@ -36,10 +42,12 @@ struct State {
 pub(crate) type Alarms = SmallVec<[Arc<Alarm>; 1]>;
 
 impl Ticket {
-    pub(super) fn new(id: TicketId, name: Name) -> Self {
+    pub(super) fn new(id: TicketId, name: Name, origin: Origin) -> Self {
         let state = State {
             owner: 0,
             token: 0,
+            entered: Moment::default(),
+            handed_over: false,
             proved: Moment::default(),
             lease_ends: Moment::NEVER,
             lost: None,
@@ -48,12 +56,18 @@ impl Ticket {
         Self {
             id,
             name,
+            origin,
+            loss_is_unreported: AtomicBool::new(false),
             state: Mutex::new(state),
         }
     }
 
     pub(crate) fn token(&self) -> u64 {
         self.state.lock().token
+    }
+
+    pub(crate) fn was_handed_over(&self) -> bool {
+        self.state.lock().handed_over
     }
 
     /// Until when the hold is valid. Past that it is lost for good, whatever is proved later.
@@ -70,7 +84,7 @@ impl Ticket {
         if now < deadline {
             return Ok(deadline);
         }
-        let alarms = state.lose(&self.name, reason);
+        let alarms = state.lose(self, reason);
         drop(state);
         alarms.iter().for_each(|alarm| alarm.ring());
         Err(reason)
@@ -91,9 +105,17 @@ impl Ticket {
         self.state.lock().owner
     }
 
-    pub(super) fn admit(&self, owner: Owner, token: u64, proved: Moment) {
+    pub(super) fn admit(
+        &self,
+        owner: Owner,
+        token: u64,
+        proved: Moment,
+        now: Moment,
+        handed_over: bool,
+    ) {
         let state = &mut *self.state.lock();
         (state.owner, state.token, state.proved) = (owner, token, proved);
+        (state.entered, state.handed_over) = (now, handed_over);
     }
 
     pub(super) fn prove(&self, until: Moment) {
@@ -105,15 +127,33 @@ impl Ticket {
     }
 
     pub(super) fn lose(&self, reason: LossReason) -> Alarms {
-        self.state.lock().lose(&self.name, reason)
+        self.state.lock().lose(self, reason)
+    }
+
+    /// The gate and the holder can each be the first to find a loss; only one gets to report it.
+    pub(super) fn take_loss_report(&self, now: impl FnOnce() -> Moment) -> Option<LockEvent> {
+        let unreported = &self.loss_is_unreported;
+        if !(unreported.load(Ordering::Relaxed) && unreported.swap(false, Ordering::Relaxed)) {
+            return None;
+        }
+        let state = self.state.lock();
+        let (reason, held) = (state.lost?, now() - state.entered);
+        Some(LockEvent::new(
+            &self.name,
+            self.origin,
+            EventKind::Lost { reason, held },
+        ))
     }
 }
 
 impl State {
-    fn lose(&mut self, name: &Name, reason: LossReason) -> Alarms {
+    fn lose(&mut self, ticket: &Ticket, reason: LossReason) -> Alarms {
+        if self.lost.is_none() {
+            ticket.loss_is_unreported.store(true, Ordering::Relaxed);
+        }
         let reason = *self.lost.get_or_insert(reason);
         for alarm in &self.alarms {
-            alarm.set(name, reason);
+            alarm.set(&ticket.name, reason);
         }
         std::mem::take(&mut self.alarms)
     }

@@ -51,17 +51,26 @@ impl Expansion<'_> {
         ]
         .map(|(method, argument)| call(method, argument));
 
-        let sources: Vec<_> = layer.keys.iter().map(Key::source).collect();
-        let template = sources.join(", ");
-        let function = format!("::{}", self.function.name().unraw());
+        let site = self.site();
         let (request, names, client) = (local("request"), self.names(), self.client());
         // Two statements, so that no temporary of a name lives over an `.await` in a setting.
         quote! {
-            let #request = #private::request(#client, #names, &#private::Site {
+            let #request = #private::request(#client, #names, #site);
+            #request #wait #(#settings)*
+        }
+    }
+
+    /// A `&'static __private::Site`.
+    fn site(&self) -> TokenStream {
+        let Self { private, layer, .. } = self;
+        let sources: Vec<_> = layer.keys.iter().map(Key::source).collect();
+        let template = sources.join(", ");
+        let function = format!("::{}", self.function.name().unraw());
+        quote! {
+            &#private::Site {
                 template: #template,
                 function: ::core::concat!(::core::module_path!(), #function),
-            });
-            #request #wait #(#settings)*
+            }
         }
     }
 
@@ -78,9 +87,10 @@ impl Expansion<'_> {
             Some(Wait::Forever) => quote!(::core::time::Duration::MAX),
         };
         let (name, render, client) = (local("name"), self.names(), self.client());
+        let site = self.site();
         quote! {
             let [#name] = #render;
-            #private::Admission { client: #client, name: #name, rate: #rate, wait: #wait }
+            #private::Admission { client: #client, name: #name, rate: #rate, wait: #wait, site: #site }
         }
     }
 

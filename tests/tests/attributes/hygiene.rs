@@ -17,10 +17,10 @@ mod hostile {
         Iterator,
         Clone,
     }
-    #[expect(unused_imports)]
-    use Prelude::*;
     use ::lock_core as renamed;
     use ::std::result::Result as Outcome;
+    #[expect(unused_imports)]
+    use Prelude::*;
 
     macro_rules! format {
         () => {

@@ -12,10 +12,11 @@ use super::exchange::{Exchange, batched};
 use super::waiter::Waiter;
 use super::{Gate, Kind};
 use crate::clock::Moment;
-use crate::engine::context::{Caller, Context, Incident};
+use crate::engine::context::{Caller, Context};
 use crate::engine::ticket::{Loss, Ticket};
 use crate::error::LossReason;
 use crate::store::{Access, Failure, Name, Op, Owner, Reply, Request};
+use crate::telemetry::EventKind;
 
 /// How long after the store's confirmation a grant may pass to another local caller.
 const TURN: Duration = Duration::from_millis(5);
@@ -46,6 +47,8 @@ pub(super) struct Grant {
 struct Holder {
     ticket: Arc<Ticket>,
     lease_ends: Moment,
+    /// When the hold becomes too long, until that has been reported.
+    warn_at: Moment,
 }
 
 /// A change to a hold that counts only once the store has confirmed it.
@@ -103,12 +106,17 @@ impl Grant {
             0
         };
         self.entries += 1;
-        waiter
-            .ticket
-            .admit(self.exchange.owner(), token, self.proved);
+        waiter.ticket.admit(
+            self.exchange.owner(),
+            token,
+            self.proved,
+            cx.now,
+            self.entries > 1,
+        );
         self.holders.push(Holder {
             ticket: waiter.ticket,
             lease_ends: Moment::NEVER,
+            warn_at: cx.now + cx.warn_after,
         });
         cx.tell(waiter.caller, Ok(()));
     }
@@ -159,9 +167,12 @@ impl Grant {
         } else {
             self.renew_at
         };
-        let lease_ends = self.holders.iter().map(|holder| holder.lease_ends);
+        let holders_due = self
+            .holders
+            .iter()
+            .map(|holder| holder.lease_ends.min(holder.warn_at));
         let give_ups = self.pending.iter().map(|pending| pending.give_up);
-        let due = lease_ends
+        let due = holders_due
             .chain(give_ups)
             .fold(next.min(self.proved), Moment::min);
         self.exchange.timer.set(name, due, cx);
@@ -194,10 +205,23 @@ impl Grant {
         }
     }
 
+    fn report_long_holds(&mut self, name: &Name, cx: &mut Context) {
+        for holder in &mut self.holders {
+            if holder.warn_at <= cx.now {
+                let held = cx.now - holder.warn_at + cx.warn_after;
+                cx.report(name, holder.ticket.origin, EventKind::HeldTooLong { held });
+                holder.warn_at = Moment::NEVER;
+            }
+        }
+    }
+
     fn renewal_failed(&mut self, name: &Name, attempt: u32, failure: Failure, cx: &mut Context) {
         if self.exchange.accept(attempt) {
-            if self.exchange.failures == 0 {
-                cx.report(name, Incident::RenewalFailed(failure));
+            if self.exchange.failures == 0
+                && let Some(ticket) = self.tickets().next()
+            {
+                let cause = failure.cause;
+                cx.report(name, ticket.origin, EventKind::RenewalFailed { cause });
             }
             self.renew_at = self.exchange.back_off(self.renewal_gap(cx) / 2, cx.now);
         }
@@ -372,6 +396,7 @@ impl Gate {
         let Some(grant) = self.grants.get_mut(&owner) else {
             return;
         };
+        grant.report_long_holds(&self.name, cx);
         let timeout = cx.response_timeout;
         for pending in grant
             .pending

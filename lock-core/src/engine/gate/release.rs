@@ -5,10 +5,11 @@ use super::bid::{Bid, Footprint, MAX_BACKOFF};
 use super::exchange::Exchange;
 use super::grant::Grant;
 use crate::clock::Moment;
-use crate::engine::context::{Caller, Context, Incident, Verdict};
+use crate::engine::context::{Caller, Context, Verdict};
 use crate::engine::ticket::{Loss, Ticket};
 use crate::error::LossReason;
 use crate::store::{Access, ENTRY_LIFE, Effect, Failure, Fault, Op, Owner, Reply, Request};
+use crate::telemetry::{EventKind, Origin};
 
 /// A caller stops waiting for its release after this many failures in a row.
 const FAILURES_AWAITED: u8 = 3;
@@ -132,7 +133,6 @@ impl Gate {
                     name: self.name.clone(),
                     reason: LossReason::Vanished,
                 };
-                cx.report(&self.name, Incident::Lost(loss.reason));
                 self.end_release(owner, Err(loss.to_error(true)), cx);
             }
             Ok(_) => self.end_release(owner, Ok(()), cx),
@@ -173,7 +173,12 @@ impl Gate {
             return;
         };
         if release.exchange.failures == 0 {
-            cx.report(&self.name, Incident::ReleaseFailed(failure.clone()));
+            let cause = failure.cause.clone();
+            cx.report(
+                &self.name,
+                Origin::default(),
+                EventKind::ReleaseFailed { cause },
+            );
         }
         if failure.fault != Fault::Transient {
             // Waiters must not be held up by this, but hear the refusal at once.
