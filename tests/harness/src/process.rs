@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tempfile::TempDir;
 
 use crate::{PATIENCE, eventually_blocking};
@@ -154,6 +155,10 @@ impl Process {
     /// Stops the process with `SIGSTOP`, as a long pause of its machine would.
     pub fn freeze(&self) {
         self.signal(Signal::STOP);
+        // Its threads run on until one of them has been scheduled to take the signal.
+        let stopped = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        retry_on_intr(|| waitid(WaitId::Pid(Pid::from_child(&self.child)), stopped))
+            .expect("cannot wait for the process");
         self.running.store(false, SeqCst);
     }
 
