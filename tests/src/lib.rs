@@ -12,11 +12,12 @@ pub use time::{SLACK, assert_took, ms, secs};
 
 use lock_core::{ClientBuilder, LockClient};
 
-/// Settings under which a leaked hold fails a test instead of expiring, and a wait that never ends fails it too.
+/// Settings under which a leaked hold or an endless wait fails a test, and a pause of a loaded machine does not.
 pub fn patient_client() -> ClientBuilder {
     LockClient::builder()
         .watchdog_timeout(secs(600))
         .default_wait(secs(20))
+        .response_timeout(secs(5))
         .shutdown_grace(ms(100))
 }
 

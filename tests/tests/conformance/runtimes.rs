@@ -112,6 +112,7 @@ async fn a_plain_thread_acquires_by_blocking(case: &Case) {
 }
 
 async fn a_stalled_runtime_does_not_hold_up_another(case: &Case) {
+    let case = case.with(|client| client.response_timeout(ms(1_000))).await;
     let (stalling, behind) = (case.lock(&case.a), case.lock(&case.a));
     let elsewhere = case.a.lock("another");
     on_new_runtime(async move {
