@@ -1,5 +1,6 @@
 //! Configures and connects a client.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,8 +23,17 @@ impl From<Settings> for ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// Where the locks live: `redis://[user:password@]host[:port][/db]`, `valkey://`,
-    /// `unix:///path`, or `memory://` for an embedded store that is private to this client.
+    /// Where the locks live:
+    ///
+    /// - `redis://[user:password@]host[:port][/db]`: one server, or any node of a cluster. Several
+    ///   nodes of a cluster can be given, with commas between.
+    /// - `redis+sentinel://[user:password@]host:port,host:port/service[/db]`: the primary that
+    ///   these sentinels name.
+    /// - `rediss://` and `rediss+sentinel://`: the same over TLS, with the feature `tls`.
+    /// - `unix:///path[?db=0&user=name&pass=password]`.
+    /// - `memory://`: an embedded store that is private to this client.
+    ///
+    /// `valkey` can stand for `redis` in each.
     pub fn url(mut self, url: impl AsRef<str>) -> Self {
         self.settings.url = url.as_ref().into();
         self
@@ -87,6 +97,45 @@ impl ClientBuilder {
     /// lock. If they fall 8,192 events behind they miss some, and are told how many.
     pub fn on_event(mut self, listener: impl Fn(&LockEvent) + Send + Sync + 'static) -> Self {
         self.settings.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// The fewest replicas that must acknowledge a grant or renewal before it counts. None by
+    /// default, but every replica that is online must.
+    pub fn min_replicas(mut self, count: u32) -> Self {
+        self.settings.min_replicas = count;
+        self
+    }
+
+    /// The user for the sentinels. The URL's is for the servers that hold data.
+    pub fn sentinel_username(mut self, username: impl Into<String>) -> Self {
+        self.settings.sentinel_username = Some(username.into());
+        self
+    }
+
+    /// The password for the sentinels. The URL's is for the servers that hold data.
+    pub fn sentinel_password(mut self, password: impl Into<String>) -> Self {
+        self.settings.sentinel_password = Some(password.into());
+        self
+    }
+
+    /// Trusts the authorities in this PEM file, in place of the system's.
+    pub fn tls_ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.tls.ca_file = Some(path.into());
+        self
+    }
+
+    /// Proves who this client is with a certificate chain and its private key, both PEM files.
+    pub fn tls_client_cert(mut self, chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.settings.tls.cert_file = Some(chain.into());
+        self.settings.tls.key_file = Some(key.into());
+        self
+    }
+
+    /// The name that every server's certificate must have, in place of the host that was dialled.
+    /// For sentinels and clusters that announce IP addresses.
+    pub fn tls_server_name(mut self, name: impl Into<String>) -> Self {
+        self.settings.tls.server_name = Some(name.into());
         self
     }
 

@@ -33,7 +33,7 @@ pub use info::{Holder, LockInfo, Mode};
 pub use lock_macros::{distributed_lock, rate_limited};
 pub use rate::RateLimiter;
 pub use request::{LockRequest, OnLost};
-pub use settings::Settings;
+pub use settings::{Settings, TlsSettings};
 #[cfg(feature = "metrics")]
 pub use telemetry::HISTOGRAM_BUCKETS;
 pub use telemetry::{EventKind, LockEvent};

@@ -3,13 +3,16 @@
 pub(crate) mod memory;
 mod protocol;
 pub(crate) mod redis;
+pub(crate) mod report;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
 pub(crate) use protocol::*;
 use tokio::runtime::Handle;
 
+use self::report::ServerReport;
 use crate::error::LockError;
 use crate::settings::Settings;
 
@@ -35,6 +38,15 @@ pub(crate) trait Store: Send + Sync {
 
     /// Never blocks. Returns the events that are known at once; the listener gets the rest.
     fn submit(&self, requests: Vec<Request>, route: Route) -> Vec<Event>;
+
+    /// Pages of the names that start with `prefix` and may be held, in no order. A name can come
+    /// twice, and its key can be foreign. Poll it on a Tokio runtime, such as the keeper's.
+    #[allow(dead_code)]
+    fn scan(&self, prefix: &str) -> BoxStream<'static, Result<Vec<Name>, Failure>>;
+
+    /// Asks each server that holds locks about itself. Poll it on a Tokio runtime.
+    #[allow(dead_code)]
+    fn report(&self) -> BoxFuture<'static, Vec<Result<ServerReport, Failure>>>;
 
     /// Ends whatever runs outside the keeper's runtime.
     fn close(&self) {}

@@ -193,6 +193,8 @@ pub(crate) enum Fault {
     Transient,
     Denied,
     ReadOnly,
+    /// The client's settings cannot work with this store.
+    Config,
 }
 
 /// What a failed request may have done.
@@ -226,6 +228,7 @@ impl Failure {
         match self.fault {
             Fault::Transient => LockError::Unavailable { name, source },
             Fault::Denied => LockError::Denied { name, source },
+            Fault::Config => LockError::config(source),
             Fault::ReadOnly => LockError::ReadOnly { name, source },
         }
     }

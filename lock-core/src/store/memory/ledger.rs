@@ -51,6 +51,10 @@ struct Entry {
 }
 
 impl Ledger {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
+        self.locks.keys()
+    }
+
     pub(crate) fn apply(&mut self, client: ClientId, request: &Request, now: Moment) -> Reply {
         let party = Party {
             client,

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream};
 use parking_lot::Mutex;
 
 use self::ledger::Ledger;
-use super::{Event, Failure, Request, Route, Store};
+use super::report::ServerReport;
+use super::{Event, Failure, Name, Request, Route, Store};
 use crate::clock::Moment;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -42,5 +44,15 @@ impl Store for MemoryStore {
             events.extend(notices.map(|(_, name, notice)| Event::Notice(name, notice)));
         }
         events
+    }
+
+    fn scan(&self, prefix: &str) -> BoxStream<'static, Result<Vec<Name>, Failure>> {
+        let ledger = self.ledger.lock();
+        let names = ledger.names().filter(|name| name.starts_with(prefix));
+        Box::pin(stream::iter([Ok(names.cloned().collect())]))
+    }
+
+    fn report(&self) -> BoxFuture<'static, Vec<Result<ServerReport, Failure>>> {
+        Box::pin(async { Vec::new() })
     }
 }

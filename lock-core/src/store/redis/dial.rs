@@ -1,28 +1,66 @@
 //! Opens connections to one server. They belong to the runtime that opens them.
 
-use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fmt, io};
 
 use redis::aio::{MultiplexedConnection, PubSub};
-use redis::{AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, RedisResult};
+use redis::{AsyncConnectionConfig, RedisConnectionInfo, RedisResult};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::AbortHandle;
 
 use super::failure::from_error;
+#[cfg(feature = "tls")]
+pub(super) use super::tls::Tls;
 use crate::store::{Effect, Failure, Fault};
 
 /// Keeps an idle connection known to firewalls and NATs.
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
-trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Address {
+    Tcp(String, u16),
+    Unix(PathBuf),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(host, port) if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp(host, port) => write!(f, "{host}:{port}"),
+            Self::Unix(path) => path.display().fmt(f),
+        }
+    }
+}
+
+pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
+#[cfg(not(feature = "tls"))]
+#[derive(Clone)]
+pub(super) enum Tls {}
+
+#[cfg(not(feature = "tls"))]
+impl Tls {
+    pub(super) fn new(_: &crate::TlsSettings) -> Result<Self, crate::LockError> {
+        Err(crate::LockError::config(
+            "the URL asks for TLS; turn on the feature \"tls\" of lock-core in Cargo.toml",
+        ))
+    }
+
+    async fn wrap(&self, _: &str, _: TcpStream) -> io::Result<Box<dyn Socket>> {
+        match *self {}
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Dialer {
-    pub(super) target: ConnectionInfo,
+    pub(super) address: Address,
+    pub(super) login: RedisConnectionInfo,
+    pub(super) tls: Option<Tls>,
     pub(super) timeout: Duration,
 }
 
@@ -45,12 +83,19 @@ impl Drop for Connection {
 }
 
 impl Dialer {
+    /// Dials another server in the same way.
+    pub(super) fn at(&self, address: &Address) -> Self {
+        Self {
+            address: address.clone(),
+            ..self.clone()
+        }
+    }
+
     pub(super) async fn connect(&self) -> Result<Connection, Failure> {
         self.in_time(async {
             let config = AsyncConnectionConfig::new().set_response_timeout(Some(self.timeout));
-            let settings = self.target.redis_settings();
             let (commands, driver) =
-                MultiplexedConnection::new_with_config(settings, self.socket().await?, config)
+                MultiplexedConnection::new_with_config(&self.login, self.socket().await?, config)
                     .await?;
             Ok(Connection {
                 commands,
@@ -62,8 +107,7 @@ impl Dialer {
 
     pub(super) async fn subscribe(&self, channel: &str) -> Result<PubSub, Failure> {
         self.in_time(async {
-            let mut subscriber =
-                PubSub::new(self.target.redis_settings(), self.socket().await?).await?;
+            let mut subscriber = PubSub::new(&self.login, self.socket().await?).await?;
             subscriber.subscribe(channel).await?;
             Ok(subscriber)
         })
@@ -85,24 +129,26 @@ impl Dialer {
         Err(Failure::new(
             fault,
             Effect::None,
-            format_args!("cannot connect to {}: {cause}", self.target.addr()),
+            format_args!("cannot connect to {}: {cause}", self.address),
         ))
     }
 
     async fn socket(&self) -> io::Result<Box<dyn Socket>> {
-        match self.target.addr() {
-            ConnectionAddr::Tcp(host, port) => {
+        match &self.address {
+            Address::Tcp(host, port) => {
                 let socket = TcpStream::connect((host.as_str(), *port)).await?;
                 socket.set_nodelay(true)?;
                 SockRef::from(&socket)
                     .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-                Ok(Box::new(socket))
+                match &self.tls {
+                    Some(tls) => tls.wrap(host, socket).await,
+                    None => Ok(Box::new(socket)),
+                }
             }
             #[cfg(unix)]
-            ConnectionAddr::Unix(path) => {
-                Ok(Box::new(tokio::net::UnixStream::connect(path).await?))
-            }
-            _ => Err(io::ErrorKind::Unsupported.into()),
+            Address::Unix(path) => Ok(Box::new(tokio::net::UnixStream::connect(path).await?)),
+            #[cfg(not(unix))]
+            Address::Unix(_) => Err(io::ErrorKind::Unsupported.into()),
         }
     }
 }

@@ -9,6 +9,7 @@ pub(super) fn from_error(error: &RedisError) -> Failure {
     let (fault, effect) = match (error.kind(), error.code()) {
         (ErrorKind::AuthenticationFailed, _) => (Fault::Denied, Effect::None),
         (_, Some(code)) => sort(&format!("{code} {}", error.detail().unwrap_or_default())),
+        (_, None) if is_tls_refusal(error) => (Fault::Denied, Effect::None),
         (_, None) => (Fault::Transient, Effect::Unknown),
     };
     Failure::new(fault, effect, error)
@@ -28,6 +29,13 @@ pub(super) fn unreadable() -> Failure {
     )
 }
 
+/// By text, because the `redis` crate does not keep the type of rustls's error.
+fn is_tls_refusal(error: &RedisError) -> bool {
+    let message = error.to_string();
+    message.contains("invalid peer certificate")
+        || message.contains("received fatal alert") && !message.contains("InternalError")
+}
+
 /// By text, because Redis 6 wraps the errors of a script's commands in one of its own.
 fn sort(message: &str) -> (Fault, Effect) {
     const DENIALS: [&str; 5] = [
@@ -37,7 +45,18 @@ fn sort(message: &str) -> (Fault, Effect) {
         "ACL failure",
         "user executing the script",
     ];
-    if message.contains("READONLY") {
+    const NOT_NOW: [&str; 7] = [
+        "MOVED ",
+        "ASK ",
+        "TRYAGAIN ",
+        "CROSSSLOT ",
+        "CLUSTERDOWN ",
+        "LOADING ",
+        "BUSY ",
+    ];
+    if NOT_NOW.iter().any(|code| message.starts_with(code)) {
+        (Fault::Transient, Effect::None)
+    } else if message.contains("READONLY") {
         (Fault::ReadOnly, Effect::None)
     } else if DENIALS.iter().any(|denial| message.contains(denial)) {
         (Fault::Denied, Effect::None)

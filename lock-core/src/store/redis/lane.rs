@@ -1,5 +1,5 @@
-//! A connection and its batcher. Requests that are ready together go as one script call, with no
-//! timer: they gather while earlier calls are in flight.
+//! A connection and its batcher. Requests that are ready together go in one flight, with no
+//! timer: they gather while earlier flights are under way.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -8,152 +8,201 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use redis::aio::MultiplexedConnection;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Shared;
-use super::dial::{Connection, Dialer};
-use super::failure::from_error;
-use super::script::{Batch, MAX_BATCH};
+use super::dial::Connection;
+use super::flight::{Call, Flight, Landing};
+use super::node::Server;
+use super::replicas::{self, Unconfirmed};
+use super::script::MAX_BATCH;
 use crate::clock::Moment;
 use crate::store::{Effect, Event, Failure, Fault, Request};
 
-/// Redis works on one call while this process deals with the other.
+/// Redis works on one flight while this process deals with the other.
 const MAX_IN_FLIGHT: usize = 2;
 
 /// Keeps a server that is down from being dialled in a tight loop.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(10);
 
-/// Yields whether the connection is still of use.
-type Flight = BoxFuture<'static, bool>;
+pub(super) enum Parcel {
+    Requests(Vec<Request>),
+    /// Refused elsewhere, and to be sent as it is.
+    Call(Call),
+}
 
 struct Lane {
-    dialer: Dialer,
+    server: Arc<Server>,
     shared: Arc<Shared>,
-    inbox: UnboundedReceiver<Vec<Request>>,
+    inbox: UnboundedReceiver<Parcel>,
     ready: VecDeque<Request>,
-    flights: Vec<Flight>,
-    connection: Option<Connection>,
+    diverted: Vec<Call>,
+    flights: Vec<BoxFuture<'static, Landing>>,
+    unconfirmed: Unconfirmed,
+    /// Yields whether the link is still of use.
+    confirming: Option<BoxFuture<'static, bool>>,
+    link: Option<Link>,
+}
+
+/// Both connections end together. A receipt then always comes from the very process that ran the
+/// script, never from its successor.
+struct Link {
+    scripts: Connection,
+    /// Opened before the first script that needs it.
+    receipts: Option<Connection>,
 }
 
 pub(super) async fn run(
-    dialer: Dialer,
+    server: Arc<Server>,
     shared: Arc<Shared>,
-    inbox: UnboundedReceiver<Vec<Request>>,
+    inbox: UnboundedReceiver<Parcel>,
 ) {
     let mut lane = Lane {
-        dialer,
+        server,
         shared,
         inbox,
         ready: VecDeque::new(),
+        diverted: Vec::new(),
         flights: Vec::new(),
-        connection: None,
+        unconfirmed: Vec::new(),
+        confirming: None,
+        link: None,
     };
     while poll_fn(|cx| lane.poll_turn(cx)).await {
         lane.drop_stale();
-        match &lane.connection {
-            Some(connection) => lane.launch(connection.commands.clone()),
-            None => lane.connect().await,
+        let needs_receipts = lane.server.replicas.required() > 0;
+        match &lane.link {
+            Some(link) if link.receipts.is_some() || !needs_receipts => {
+                lane.launch(Flight {
+                    shared: lane.shared.clone(),
+                    server: lane.server.clone(),
+                    commands: link.scripts.commands.clone(),
+                    needs_receipts,
+                });
+            }
+            _ => lane.connect().await,
         }
     }
 }
 
 impl Lane {
-    /// Drives the calls in flight until there is something to send and room to send it.
+    /// Drives what is under way until there is something to send and room to send it. Yields
+    /// false when the node is retired and all is answered.
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        let mut usable = true;
-        self.flights
-            .retain_mut(|flight| flight.as_mut().poll(cx).map(|ok| usable &= ok).is_pending());
-        self.connection
-            .take_if(|connection| !usable || connection.is_closed());
-        while let Poll::Ready(received) = self.inbox.poll_recv(cx) {
-            match received {
-                Some(requests) => self.ready.extend(requests),
-                None => return Poll::Ready(false),
+        let mut broken = false;
+        self.flights.retain_mut(|flight| {
+            let landed = flight.as_mut().poll(cx).map(|landing| {
+                broken |= landing.broken;
+                self.unconfirmed.extend(landing.unconfirmed);
+            });
+            landed.is_pending()
+        });
+        self.link.take_if(|link| {
+            let receipts = link.receipts.as_ref();
+            broken || link.scripts.is_closed() || receipts.is_some_and(Connection::is_closed)
+        });
+        self.poll_receipts(cx);
+        let retired = loop {
+            match self.inbox.poll_recv(cx) {
+                Poll::Ready(Some(Parcel::Requests(requests))) => self.ready.extend(requests),
+                Poll::Ready(Some(Parcel::Call(call))) => self.diverted.push(call),
+                end => break end.is_ready(),
             }
-        }
-        // Calls on a dead connection end first, so that their verdict cannot fall on a new one.
-        let room = if self.connection.is_some() {
-            MAX_IN_FLIGHT
-        } else {
-            1
         };
-        if self.flights.len() < room && !self.ready.is_empty() {
+        let idle = self.flights.is_empty() && self.confirming.is_none();
+        if retired {
+            let why = "the server is no longer a primary";
+            self.fail_unsent(&Failure::new(Fault::Transient, Effect::None, why));
+            return if idle {
+                Poll::Ready(false)
+            } else {
+                Poll::Pending
+            };
+        }
+        // Work on a dead link ends first, so that its verdict cannot fall on a new one.
+        let room = idle || self.link.is_some() && self.flights.len() < MAX_IN_FLIGHT;
+        if room && !(self.ready.is_empty() && self.diverted.is_empty()) {
             Poll::Ready(true)
         } else {
             Poll::Pending
         }
     }
 
+    /// One receipt at a time, for all the answers that have gathered.
+    fn poll_receipts(&mut self, cx: &mut Context<'_>) {
+        loop {
+            if let Some(confirming) = &mut self.confirming {
+                let Poll::Ready(usable) = confirming.as_mut().poll(cx) else {
+                    return;
+                };
+                self.confirming = None;
+                self.link.take_if(|_| !usable);
+            }
+            if self.unconfirmed.is_empty() {
+                return;
+            }
+            let answers = std::mem::take(&mut self.unconfirmed);
+            let Some(receipts) = self.link.as_ref().and_then(|link| link.receipts.as_ref()) else {
+                let why = "the connection broke before the replicas had acknowledged";
+                let failure = Failure::new(Fault::Transient, Effect::Ran, why);
+                let requests = answers.into_iter().map(|(request, _)| request);
+                return fail(&self.shared, requests, &failure);
+            };
+            self.confirming = Some(Box::pin(replicas::confirm(
+                self.shared.clone(),
+                self.server.clone(),
+                receipts.commands.clone(),
+                answers,
+            )));
+        }
+    }
+
     /// The engine has given up on these. Sent now, a claim could outlast the seal against it.
     fn drop_stale(&mut self) {
-        let (now, timeout) = (Moment::now(), self.dialer.timeout);
-        let stale = self
-            .ready
-            .iter()
-            .take_while(|request| request.sent + timeout < now)
-            .count();
-        if stale > 0 {
+        let (now, timeout) = (Moment::now(), self.server.dialer.timeout);
+        let is_stale = |request: &Request| request.sent + timeout < now;
+        let count = self.ready.iter().take_while(|r| is_stale(r)).count();
+        let mut stale = Vec::from_iter(self.ready.drain(..count));
+        self.diverted.retain_mut(|call| {
+            stale.extend(call.requests.extract_if(.., |request| is_stale(request)));
+            !call.requests.is_empty()
+        });
+        if !stale.is_empty() {
             let failure = Failure {
                 effect: Effect::None,
                 ..Failure::silence(timeout)
             };
-            fail(&self.shared, self.ready.drain(..stale), &failure);
+            fail(&self.shared, stale, &failure);
         }
         self.ready.shrink_to(MAX_BATCH.max(self.ready.len() * 2));
     }
 
+    /// Opens the next connection that the link lacks.
     async fn connect(&mut self) {
-        match self.dialer.connect().await {
-            Ok(connection) => self.connection = Some(connection),
-            Err(failure) => {
-                fail(&self.shared, self.ready.drain(..), &failure);
+        match (self.server.dialer.connect().await, &mut self.link) {
+            (Ok(receipts), Some(link)) => link.receipts = Some(receipts),
+            (Ok(scripts), link) => {
+                let receipts = None;
+                *link = Some(Link { scripts, receipts });
+            }
+            (Err(failure), _) => {
+                self.fail_unsent(&self.shared.failed(failure));
                 tokio::time::sleep(PAUSE_AFTER_REFUSAL).await;
             }
         }
     }
 
-    fn launch(&mut self, commands: MultiplexedConnection) {
+    fn launch(&mut self, flight: Flight) {
         let requests = Vec::from_iter(self.ready.drain(..MAX_BATCH.min(self.ready.len())));
-        if !requests.is_empty() {
-            self.flights
-                .push(Box::pin(fly(self.shared.clone(), commands, requests)));
+        let calls = Vec::from_iter(self.diverted.drain(..MAX_BATCH.min(self.diverted.len())));
+        if !(requests.is_empty() && calls.is_empty()) {
+            self.flights.push(Box::pin(flight.fly(requests, calls)));
         }
     }
-}
 
-async fn fly(
-    shared: Arc<Shared>,
-    mut commands: MultiplexedConnection,
-    requests: Vec<Request>,
-) -> bool {
-    match (Batch {
-        keys: &shared.keys,
-        slot: None,
-        requests: &requests,
-    })
-    .run(&mut commands)
-    .await
-    {
-        Ok(answers) => {
-            // A name that now leads to a replica may lead to the primary again when dialled anew.
-            let usable = !answers.iter().any(|answer| {
-                answer
-                    .as_ref()
-                    .is_err_and(|failure| failure.fault == Fault::ReadOnly)
-            });
-            let events = requests
-                .into_iter()
-                .zip(answers)
-                .map(|(request, answer)| Event::Answer(request, answer));
-            (shared.listener)(events.collect());
-            usable
-        }
-        Err(error) => {
-            let failure = from_error(&error);
-            fail(&shared, requests, &failure);
-            failure.effect == Effect::Ran
-        }
+    fn fail_unsent(&mut self, failure: &Failure) {
+        let diverted = self.diverted.drain(..).flat_map(|call| call.requests);
+        fail(&self.shared, self.ready.drain(..).chain(diverted), failure);
     }
 }
 

@@ -6,58 +6,76 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use tokio::runtime::{self, Handle};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
+use super::Shared;
 use super::dial::Dialer;
-use super::{Shared, lane};
-use crate::store::{Request, Route};
+use super::lane::{self, Parcel};
+use super::replicas::Replicas;
+use crate::store::Route;
 
-pub(super) struct Node {
+/// What a node's lanes and the monitor both know of it.
+pub(super) struct Server {
     pub(super) dialer: Dialer,
-    shared: Arc<Shared>,
+    pub(super) replicas: Replicas,
+    in_use: watch::Receiver<()>,
+}
+
+impl Server {
+    /// Returns once no request is routed to this server any more.
+    pub(super) async fn retired(&self) {
+        let _ = self.in_use.clone().changed().await;
+    }
+}
+
+/// Once it is dropped, its lanes answer what they have and end.
+pub(super) struct Node {
+    pub(super) server: Arc<Server>,
     /// `None` once closed.
     lanes: RwLock<Option<Vec<Lane>>>,
+    _in_use: watch::Sender<()>,
 }
 
 struct Lane {
     runtime: runtime::Id,
-    inbox: UnboundedSender<Vec<Request>>,
+    inbox: UnboundedSender<Parcel>,
     task: AbortHandle,
 }
 
-impl Drop for Lane {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
 impl Node {
-    pub(super) fn new(dialer: Dialer, shared: Arc<Shared>) -> Self {
-        Self {
-            dialer,
-            shared,
+    pub(super) fn new(dialer: Dialer, replicas: Replicas) -> Arc<Self> {
+        let (_in_use, in_use) = watch::channel(());
+        Arc::new(Self {
+            server: Arc::new(Server {
+                dialer,
+                replicas,
+                in_use,
+            }),
             lanes: RwLock::new(Some(Vec::new())),
-        }
+            _in_use,
+        })
     }
 
-    pub(super) fn submit(&self, requests: Vec<Request>, route: Route) {
+    pub(super) fn submit(&self, shared: &Arc<Shared>, parcel: Parcel, route: Route) {
         let unsent = match (route, Handle::try_current()) {
-            (Route::Here, Ok(here)) => self.send_on(&here, requests),
-            _ => Some(requests),
+            (Route::Here, Ok(here)) => self.send_on(&here, shared, parcel),
+            _ => Some(parcel),
         };
-        if let Some(requests) = unsent {
-            self.send_on(&self.shared.keeper, requests);
+        if let Some(parcel) = unsent {
+            self.send_on(&shared.keeper, shared, parcel);
         }
     }
 
     pub(super) fn close(&self) {
-        self.lanes.write().take();
+        let lanes = self.lanes.write().take();
+        lanes.iter().flatten().for_each(|lane| lane.task.abort());
     }
 
-    /// Returns the requests if that runtime can no longer carry them.
-    fn send_on(&self, runtime: &Handle, requests: Vec<Request>) -> Option<Vec<Request>> {
+    /// Returns the parcel if that runtime can no longer carry it.
+    fn send_on(&self, runtime: &Handle, shared: &Arc<Shared>, parcel: Parcel) -> Option<Parcel> {
         let id = runtime.id();
-        let send = |lane: &Lane, requests| lane.inbox.send(requests).err().map(|unsent| unsent.0);
+        let send = |lane: &Lane, parcel| lane.inbox.send(parcel).err().map(|unsent| unsent.0);
         if let Some(lane) = self
             .lanes
             .read()
@@ -65,24 +83,20 @@ impl Node {
             .iter()
             .find(|lane| lane.runtime == id)
         {
-            return send(lane, requests);
+            return send(lane, parcel);
         }
         let mut lanes = self.lanes.write();
         let lanes = lanes.as_mut()?;
         if !lanes.iter().any(|lane| lane.runtime == id) {
             lanes.retain(|lane| !lane.inbox.is_closed());
             let (inbox, receiver) = unbounded_channel();
-            let task = runtime.spawn(lane::run(
-                self.dialer.clone(),
-                self.shared.clone(),
-                receiver,
-            ));
+            let task = runtime.spawn(lane::run(self.server.clone(), shared.clone(), receiver));
             lanes.push(Lane {
                 runtime: id,
                 inbox,
                 task: task.abort_handle(),
             });
         }
-        send(lanes.iter().find(|lane| lane.runtime == id)?, requests)
+        send(lanes.iter().find(|lane| lane.runtime == id)?, parcel)
     }
 }

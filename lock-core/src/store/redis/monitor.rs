@@ -1,0 +1,233 @@
+//! Finds out what the URL leads to, then keeps the routes and the counts of replicas current.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, select_ok};
+use redis::{Value, cmd};
+use tokio::time::{sleep, timeout};
+
+use super::dial::{Address, Dialer};
+use super::node::Server;
+use super::probe::Probe;
+use super::routes::{Shard, no_primary};
+use super::script::Batch;
+use super::sentinel::Sentinels;
+use super::{Entrance, Shared, cluster, replicas, survey};
+use crate::store::report::Topology;
+use crate::store::{Event, Failure, Fault};
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// However many requests fail, the servers are not asked more often than this.
+const SHORTEST_GAP: Duration = Duration::from_millis(100);
+
+pub(super) struct Monitor {
+    shared: Arc<Shared>,
+    dialer: Dialer,
+    guide: Guide,
+    probes: HashMap<Address, Probe>,
+}
+
+/// Who says where the primaries are.
+enum Guide {
+    Nobody,
+    Sentinels(Sentinels),
+    Cluster {
+        seeds: Vec<Address>,
+        nodes: Vec<Address>,
+    },
+}
+
+impl Monitor {
+    /// Fails unless this user can run the script on some primary.
+    pub(super) async fn start(shared: Arc<Shared>, entrance: &Entrance) -> Result<Self, Failure> {
+        let mut monitor = Self {
+            shared,
+            dialer: entrance.dialer.clone(),
+            guide: Guide::Nobody,
+            probes: HashMap::new(),
+        };
+        monitor.discover(entrance).await?;
+        let checks = monitor.check(monitor.shared.routes.primaries()).await;
+        // A cluster with one node down still serves the other slots.
+        let mut outcome = Err(no_primary());
+        for (server, check) in checks {
+            outcome = match check {
+                Ok(_) => return monitor.try_script(&server).await.map(|()| monitor),
+                Err(failure) => Err(failure),
+            };
+        }
+        outcome
+    }
+
+    pub(super) async fn run(mut self) {
+        // The node whose view of the cluster counts: the same one, until something goes wrong.
+        let mut informant = fastrand::usize(..1 << 16);
+        loop {
+            sleep(SHORTEST_GAP).await;
+            let trouble = self.shared.trouble.notified();
+            informant += usize::from(timeout(LOOK_EVERY - SHORTEST_GAP, trouble).await.is_ok());
+            self.look(informant).await;
+        }
+    }
+
+    async fn discover(&mut self, entrance: &Entrance) -> Result<(), Failure> {
+        let probes = |dialer: &Dialer| {
+            let addresses = entrance.addresses.iter();
+            Vec::from_iter(addresses.map(|address| Probe::new(dialer.at(address))))
+        };
+        if let Some((service, dialer)) = &entrance.sentinel {
+            let mut sentinels = Sentinels::new(probes(dialer), service.clone());
+            let (primary, _) = sentinels.primary().await?;
+            self.shared.routes.install(Shard::whole(primary));
+            self.guide = Guide::Sentinels(sentinels);
+            return Ok(());
+        }
+        let greetings = probes(&self.dialer).into_iter().map(|mut probe| {
+            Box::pin(async move { greet(&mut probe).await.map(|layout| (probe, layout)) })
+        });
+        let ((mut probe, layout), _) = select_ok(greetings).await?;
+        if let Some(cluster::Layout { shards, nodes }) = layout {
+            self.shared.routes.install(shards);
+            self.shared.set_topology(Topology::Cluster);
+            let seeds = entrance.addresses.clone();
+            self.guide = Guide::Cluster { seeds, nodes };
+        } else if entrance.addresses.len() > 1 {
+            let why = "not a cluster node, so it must be the only host in the URL; \
+                       for sentinels use redis+sentinel://, and for Redlock a quorum";
+            return Err(probe.refuse(Fault::Config, why));
+        } else if enforces_slots(&mut probe, &self.shared).await? {
+            self.shared.set_topology(Topology::SlottedEndpoint);
+        }
+        self.probes.insert(probe.dialer.address.clone(), probe);
+        Ok(())
+    }
+
+    /// An empty batch shows that this user may run the script, and loads it.
+    async fn try_script(&mut self, server: &Server) -> Result<(), Failure> {
+        let batch = Batch {
+            keys: &self.shared.keys,
+            slot: (self.shared.enforces_slots()).then_some(0),
+            requests: &[],
+        };
+        let probe = self.probes.get_mut(&server.dialer.address);
+        let probe = probe.ok_or_else(no_primary)?;
+        match probe.ask::<Value>(batch.with_source()).await {
+            // A cluster checks rights before it looks whose slot this is.
+            Err(failure) if self.shared.fails_over() && failure.fault != Fault::Denied => Ok(()),
+            outcome => outcome.map(drop),
+        }
+    }
+
+    async fn look(&mut self, informant: usize) {
+        // Counted first: a confirmation that is older than the count would prove nothing.
+        let counts = self.check(self.shared.routes.servers()).await.into_iter();
+        let counts =
+            Vec::from_iter(counts.filter_map(|(server, count)| Some((server, count.ok()?))));
+        let answered = Vec::from_iter(counts.iter().map(|(server, _)| &server.dialer.address));
+        let informant = answered.get(informant % answered.len().max(1));
+        let (shards, confirmed) = self.ask_guide(informant.copied()).await;
+        for (server, online) in &counts {
+            let is_primary =
+                |shards: &Vec<Shard>| shards.iter().any(|s| s.primary == server.dialer.address);
+            if confirmed && shards.as_ref().is_none_or(is_primary) {
+                server.replicas.set_online(*online);
+            }
+        }
+
+        let changed = shards.is_some_and(|shards| self.shared.routes.install(shards));
+        let mut servers = self.shared.routes.servers();
+        self.probes
+            .retain(|address, _| servers.iter().any(|s| s.dialer.address == *address));
+        if changed {
+            tracing::info!("a primary has changed");
+            servers.retain(|server| server.replicas.online().is_none());
+            self.check(servers).await;
+            (self.shared.listener)(vec![Event::Reconnected]);
+        }
+    }
+
+    /// The shards, if anyone said, and whether fewer replicas than before may be believed.
+    async fn ask_guide(&mut self, informant: Option<&Address>) -> (Option<Vec<Shard>>, bool) {
+        match &mut self.guide {
+            Guide::Nobody => (None, true),
+            Guide::Sentinels(sentinels) => match sentinels.primary().await {
+                Ok((primary, confirmed)) => (Some(Shard::whole(primary)), confirmed),
+                Err(_) => (None, false),
+            },
+            Guide::Cluster { seeds, nodes } => {
+                let mut layout = match informant.and_then(|node| self.probes.get_mut(node)) {
+                    Some(probe) => cluster::layout(probe).await.ok(),
+                    None => None,
+                };
+                if layout.is_none() {
+                    let questions = seeds.iter().chain(&*nodes).map(|node| {
+                        let mut probe = Probe::new(self.dialer.at(node));
+                        Box::pin(async move { cluster::layout(&mut probe).await })
+                    });
+                    layout = select_ok(questions).await.ok().map(|(layout, _)| layout);
+                }
+                let Some(layout) = layout else {
+                    return (None, false);
+                };
+                *nodes = layout.nodes;
+                (Some(layout.shards), true)
+            }
+        }
+    }
+
+    /// Counts the replicas of all these servers at once.
+    async fn check(
+        &mut self,
+        servers: Vec<Arc<Server>>,
+    ) -> Vec<(Arc<Server>, Result<u32, Failure>)> {
+        let mut questions = Vec::new();
+        for server in servers {
+            let probe = self.probes.remove(&server.dialer.address);
+            let mut probe = probe.unwrap_or_else(|| Probe::new(server.dialer.clone()));
+            questions.push(async move { (check(&mut probe, &server).await, probe, server) });
+        }
+        let mut answers = Vec::new();
+        for (answer, probe, server) in join_all(questions).await {
+            self.probes.insert(server.dialer.address.clone(), probe);
+            answers.push((server, answer));
+        }
+        answers
+    }
+}
+
+/// More replicas than before count at once. Whether fewer do is the caller's to say.
+async fn check(probe: &mut Probe, server: &Server) -> Result<u32, Failure> {
+    let known = server.replicas.online();
+    if known.is_none() {
+        survey::warn_of_eviction(probe).await?;
+    }
+    let online = replicas::count(probe, known).await?;
+    server.replicas.set_online(online.max(known.unwrap_or(0)));
+    Ok(online)
+}
+
+/// The cluster's layout, if the server is a node of one.
+async fn greet(probe: &mut Probe) -> Result<Option<cluster::Layout>, Failure> {
+    match survey::hello(probe).await?.get("mode").map(String::as_str) {
+        Some("standalone") => Ok(None),
+        Some("cluster") => cluster::layout(probe).await.map(Some),
+        Some("sentinel") => Err(probe.refuse(
+            Fault::Config,
+            "this is a sentinel; write redis+sentinel://host:port/service",
+        )),
+        _ => Ok(cluster::layout(probe).await.ok()),
+    }
+}
+
+async fn enforces_slots(probe: &mut Probe, shared: &Shared) -> Result<bool, Failure> {
+    let (mut question, mut key) = (cmd("EXISTS"), String::new());
+    for slot in [0, 1] {
+        shared.keys.helper(Some(slot), "probe", "", &mut key);
+        question.arg(&key);
+    }
+    let answer = probe.exchange::<Value>(question).await?;
+    Ok(answer.is_err_and(|error| error.code() == Some("CROSSSLOT")))
+}
