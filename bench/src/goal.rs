@@ -38,7 +38,8 @@ pub enum Against {
 pub struct Verdict {
     pub workload: String,
     pub metric: Metric,
-    pub ours: f64,
+    /// `None` if this library failed, or finished nothing.
+    pub ours: Option<f64>,
     /// A name and its figure.
     pub against: Option<(String, f64)>,
     pub ratio: Option<f64>,
@@ -72,10 +73,13 @@ impl Goal {
         }
     }
 
-    /// `None` if this library has no figure on `row`. A goal with nothing to compare against is neither met nor missed.
+    /// `None` if this library did not run `row`. A goal with nothing to compare against is neither met nor missed.
     pub fn judge(&self, row: &Row, rows: &[Row]) -> Option<Verdict> {
         let metric = self.metric;
-        let ours = row.median(Contender::LockCore, metric)?;
+        let ours = row
+            .entry(Contender::LockCore)?
+            .summary(metric)
+            .map(|summary| summary.median);
         let named =
             |contender: Contender| Some((contender.to_string(), row.median(contender, metric)?));
         let against = match &self.against {
@@ -97,9 +101,11 @@ impl Goal {
             Against::Nothing => None,
         };
         let against = against.filter(|(_, theirs)| theirs.is_normal());
-        let ratio = against.as_ref().map(|(_, theirs)| ours / theirs);
+        let ratio = ours
+            .zip(against.as_ref())
+            .map(|(ours, (_, theirs))| ours / theirs);
         let judged = if self.against == Against::Nothing {
-            Some(ours)
+            ours
         } else {
             ratio
         };
@@ -110,6 +116,7 @@ impl Goal {
             Bound::AtLeast(least) => judged >= least,
             Bound::AtMost(most) => judged <= most,
         });
+        let met = if ours.is_some() { met } else { Some(false) };
         Some(Verdict {
             workload: row.workload.name.clone(),
             metric,
@@ -159,6 +166,14 @@ mod tests {
             judge(Goal::at_most(Metric::LongestWaitMs, 2.0, Against::BestPeer)),
             (Some(4.0), Some(false))
         );
+    }
+
+    #[test]
+    fn a_failed_run_misses_its_goal() {
+        let mut failed = row(Metric::Lost, &[(Contender::LockCore, 0.0)]);
+        failed.entries[0].failure = Some("exclusion violated".to_owned());
+        let goal = Goal::at_most(Metric::Lost, 0.0, Against::Nothing);
+        assert_eq!(goal.judge(&failed, &[]).unwrap().met, Some(false));
     }
 
     #[test]

@@ -59,12 +59,14 @@ impl Results {
 }
 
 impl Row {
-    pub fn median(&self, contender: Contender, metric: Metric) -> Option<f64> {
-        let entry = self
-            .entries
+    pub fn entry(&self, contender: Contender) -> Option<&Entry> {
+        self.entries
             .iter()
-            .find(|entry| entry.contender == contender)?;
-        Some(entry.summary(metric)?.median)
+            .find(|entry| entry.contender == contender)
+    }
+
+    pub fn median(&self, contender: Contender, metric: Metric) -> Option<f64> {
+        Some(self.entry(contender)?.summary(metric)?.median)
     }
 }
 

@@ -128,7 +128,10 @@ impl Session<'_> {
         let (rounds, window) = match workload.load.kind {
             Kind::Hold => (1, 3 * self.options.watchdog),
             _ if workload.blocked => (1, self.options.watchdog),
-            _ => (self.options.rounds, self.options.seconds),
+            _ => (
+                self.options.rounds,
+                self.options.seconds * workload.stretch(),
+            ),
         };
         for round in 1..=rounds {
             if entries.iter().all(|entry| entry.failure.is_some()) {
@@ -196,7 +199,7 @@ impl Session<'_> {
             .filter(|(name, _)| self.options.fixed(name).is_none())
             .flat_map(|(name, values)| values.into_iter().skip(1).map(move |value| (name, value)))
             .collect();
-        if changes.is_empty() || workload.is_idle() {
+        if changes.is_empty() || !workload.tuned {
             return Ok(());
         }
         let window: Duration = self.options.seconds / TRIALS_PER_ROUND;

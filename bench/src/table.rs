@@ -60,7 +60,7 @@ fn goals(verdicts: &[Verdict]) -> String {
         vec![
             verdict.workload.clone(),
             verdict.metric.heading().to_owned(),
-            number(verdict.ours),
+            shown(verdict.ours.map(number)),
             shown(
                 verdict
                     .against

@@ -29,6 +29,8 @@ pub struct Workload {
     pub load: Load,
     /// Whether one more process holds the key throughout.
     pub blocked: bool,
+    /// Whether contenders try their settings first. Rows whose costs are compared must all use the same.
+    pub tuned: bool,
     #[serde(skip)]
     pub contenders: &'static [Contender],
     #[serde(skip)]
@@ -95,6 +97,7 @@ fn overhead() -> Vec<Workload> {
 fn idle() -> Vec<Workload> {
     let waiting = Workload {
         blocked: true,
+        tuned: false,
         ..crowd("idle/waiting-10000", 10_000).tasks(1, 10_000)
     }
     .goal(Goal::at_most(RequestsPerSecond, 5.0, Against::Nothing))
@@ -174,6 +177,7 @@ pub fn distinct(name: &str, tasks: u32) -> Workload {
             read_percent: 0,
         },
         blocked: false,
+        tuned: true,
         contenders: &[LockCore],
         goals: Vec::new(),
     }
@@ -202,7 +206,10 @@ fn crowd(name: &str, waiters: u32) -> Workload {
 fn growing(name: &str, sizes: &[u32], row: impl Fn(&str, u32) -> Workload) -> Vec<Workload> {
     let mut rows: Vec<Workload> = Vec::new();
     for &size in sizes {
-        let mut next = row(&format!("{name}-{size}"), size);
+        let mut next = Workload {
+            tuned: false,
+            ..row(&format!("{name}-{size}"), size)
+        };
         let smaller = rows
             .last()
             .map(|smaller| Against::Workload(smaller.name.clone()));
@@ -289,6 +296,16 @@ impl Workload {
     /// Whether nothing is locked or unlocked while it is measured.
     pub fn is_idle(&self) -> bool {
         self.blocked || self.load.kind == Kind::Hold
+    }
+
+    /// How many times the usual length a round takes: longer where one operation, or one turn of the queue, is long.
+    pub fn stretch(&self) -> u32 {
+        let at_once = self.processes * self.load.tasks * self.operations_per_sample();
+        if at_once >= 10_000 && self.load.kind != Kind::Reentry {
+            3
+        } else {
+            1
+        }
     }
 
     /// How many operations one sample stands for.

@@ -96,6 +96,8 @@ func main() {
 	samples, err := os.OpenFile(j.Samples, os.O_WRONLY|os.O_APPEND, 0)
 	check(err)
 	lockNamed := contenders[j.Contender](&j)
+	// The first lock also loads the scripts.
+	lockNamed("first:" + strconv.Itoa(j.FirstTask))(func() {})
 	fmt.Println("ok")
 
 	nextLine()

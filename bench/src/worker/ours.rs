@@ -23,6 +23,13 @@ pub async fn serve(job: &Job) -> Result<()> {
     }
     let client = leak(builder.connect().await?);
     lock_core::install(client.clone())?;
+    // The first lock also opens this runtime's connection and fills tables.
+    client
+        .lock(format!("first:{}", job.first_task))
+        .acquire()
+        .await?
+        .release()
+        .await?;
     match job.load.kind {
         Kind::Exclusive if job.contender == Contender::PlainApi => {
             repeat(job, move |task| plain(client, task)).await
