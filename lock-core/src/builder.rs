@@ -49,7 +49,15 @@ impl ClientBuilder {
     /// Put before every name to make its key. The default, `lock:`, keeps locks off the
     /// application's own keys.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.settings.prefix = prefix.into();
+        self.settings.prefix = Some(prefix.into());
+        self
+    }
+
+    /// Shares locks with Java services that use Redisson: calls in either language that use one
+    /// name exclude each other and wake each other. The default prefix becomes empty, as Redisson
+    /// has none. Every Rust process that uses those names needs this too.
+    pub fn redisson_interop(mut self) -> Self {
+        self.settings.redisson_interop = true;
         self
     }
 

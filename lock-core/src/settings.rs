@@ -27,8 +27,12 @@ pub struct Settings {
     /// [`ClientBuilder::quorum`](crate::ClientBuilder::quorum).
     #[serde(deserialize_with = "secret")]
     pub quorum: Vec<String>,
-    /// Put before every name to make its key. `lock:` by default.
-    pub prefix: String,
+    /// Put before every name to make its key. If unset it is `lock:`, or with `redisson_interop`
+    /// empty.
+    pub prefix: Option<String>,
+    /// Shares locks with Java. See
+    /// [`ClientBuilder::redisson_interop`](crate::ClientBuilder::redisson_interop).
+    pub redisson_interop: bool,
     /// How long a crashed holder keeps a lock whose lease is automatic. 30 s by default.
     #[serde(deserialize_with = "duration")]
     pub watchdog_timeout: Duration,
@@ -80,7 +84,8 @@ impl Default for Settings {
         Self {
             url: String::new(),
             quorum: Vec::new(),
-            prefix: "lock:".into(),
+            prefix: None,
+            redisson_interop: false,
             watchdog_timeout: Duration::from_secs(30),
             default_wait: Duration::from_secs(3),
             max_waiters: 100_000,
@@ -97,11 +102,18 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(crate) fn key_prefix(&self) -> &str {
+        let default = if self.redisson_interop { "" } else { "lock:" };
+        self.prefix.as_deref().unwrap_or(default)
+    }
+
     pub(crate) fn validate(&self) -> Result<(), LockError> {
         let reason = if !LEASES.contains(&self.watchdog_timeout) {
             "watchdog_timeout must be between 100 ms and 30 days"
         } else if self.response_timeout.is_zero() || self.response_timeout > MAX_SPAN {
             "response_timeout must be above zero and at most 30 days"
+        } else if self.redisson_interop && !self.quorum.is_empty() {
+            "redisson_interop cannot be combined with a quorum"
         } else if self.max_waiters == 0 {
             "max_waiters must be at least 1"
         } else {
@@ -115,7 +127,8 @@ impl Settings {
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings")
-            .field("prefix", &self.prefix)
+            .field("prefix", &self.key_prefix())
+            .field("redisson_interop", &self.redisson_interop)
             .field("watchdog_timeout", &self.watchdog_timeout)
             .field("default_wait", &self.default_wait)
             .field("max_waiters", &self.max_waiters)

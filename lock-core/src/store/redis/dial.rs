@@ -5,10 +5,11 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use redis::aio::{MultiplexedConnection, PubSub};
-use redis::{AsyncConnectionConfig, RedisConnectionInfo, RedisResult};
+use redis::{AsyncConnectionConfig, ProtocolVersion, PushInfo, RedisConnectionInfo, RedisResult};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::AbortHandle;
 
 use super::failure::from_error;
@@ -92,11 +93,28 @@ impl Dialer {
     }
 
     pub(super) async fn connect(&self) -> Result<Connection, Failure> {
+        self.open(&self.login, AsyncConnectionConfig::new()).await
+    }
+
+    /// A connection that can subscribe to sharded channels, which `PubSub` cannot.
+    pub(super) async fn connect_for_pushes(
+        &self,
+        pushes: UnboundedSender<PushInfo>,
+    ) -> Result<Connection, Failure> {
+        let login = self.login.clone().set_protocol(ProtocolVersion::RESP3);
+        self.open(&login, AsyncConnectionConfig::new().set_push_sender(pushes))
+            .await
+    }
+
+    async fn open(
+        &self,
+        login: &RedisConnectionInfo,
+        config: AsyncConnectionConfig,
+    ) -> Result<Connection, Failure> {
         self.in_time(async {
-            let config = AsyncConnectionConfig::new().set_response_timeout(Some(self.timeout));
+            let config = config.set_response_timeout(Some(self.timeout));
             let (commands, driver) =
-                MultiplexedConnection::new_with_config(&self.login, self.socket().await?, config)
-                    .await?;
+                MultiplexedConnection::new_with_config(login, self.socket().await?, config).await?;
             Ok(Connection {
                 commands,
                 driver: tokio::spawn(driver).abort_handle(),

@@ -13,7 +13,7 @@ use super::lane::Parcel;
 use super::node::Server;
 use super::replicas::{Unconfirmed, proves_hold};
 use super::script::{Answers, Batch, is_unloaded};
-use super::{Shared, cluster};
+use super::{Shared, cluster, redisson};
 use crate::store::report::Topology;
 use crate::store::{Effect, Event, Failure, Fault, Op, Request, Route};
 
@@ -128,7 +128,11 @@ impl Flight {
 
     fn land(&self, call: Call, outcome: RedisResult<Answers>, landing: &mut Landing) {
         let (requests, answers) = match outcome {
-            Ok(answers) => (call.requests, answers),
+            Ok(answers) => {
+                let batch = call.batch(&self.shared);
+                redisson::follow(&self.shared, &self.server.dialer, &batch, &answers);
+                (call.requests, answers)
+            }
             Err(error) => {
                 let Some(call) = self.divert(call, &error) else {
                     return;

@@ -4,6 +4,7 @@ use once_cell::sync::Lazy;
 
 use crate::error::LockError;
 use crate::info::Holder;
+use crate::settings::Settings;
 use crate::store::RESERVED;
 
 pub(super) const SLOTS: usize = 16384;
@@ -17,10 +18,13 @@ pub(super) struct Keyspace {
     /// This and a client's id make that client's channel.
     pub(super) channel_prefix: String,
     pub(super) channel: String,
+    /// Whether locks are laid out as Redisson's.
+    pub(super) redisson: bool,
 }
 
 impl Keyspace {
-    pub(super) fn new(prefix: &str) -> Result<Self, LockError> {
+    pub(super) fn new(settings: &Settings) -> Result<Self, LockError> {
+        let prefix = settings.key_prefix();
         if prefix.contains('{') && hash_tag(prefix.as_bytes()).is_none() {
             let reason =
                 format!("the prefix {prefix:?} opens a hash tag that is empty or never closed");
@@ -38,6 +42,7 @@ impl Keyspace {
             owner_prefix: format!("{host}/{}/{client}:", std::process::id()),
             channel: format!("{channel_prefix}{client}"),
             channel_prefix,
+            redisson: settings.redisson_interop,
         })
     }
 
@@ -94,7 +99,7 @@ static TAGS: Lazy<Vec<u32>> = Lazy::new(|| {
     tags
 });
 
-fn slot_of(key: &[u8]) -> Slot {
+pub(super) fn slot_of(key: &[u8]) -> Slot {
     crc16::State::<crc16::XMODEM>::calculate(hash_tag(key).unwrap_or(key)) % SLOTS as Slot
 }
 

@@ -17,6 +17,7 @@ mod lane;
 mod monitor;
 mod node;
 mod probe;
+mod redisson;
 mod replicas;
 mod routes;
 mod script;
@@ -66,6 +67,7 @@ struct Entrance {
 /// What every task of the store needs.
 struct Shared {
     keys: Keyspace,
+    redisson: redisson::Listeners,
     listener: Listener,
     keeper: Handle,
     routes: Routes,
@@ -157,7 +159,8 @@ impl RedisStore {
     ) -> Result<Self, LockError> {
         let entrance = Entrance::new(url, settings)?;
         let shared = Arc::new(Shared {
-            keys: Keyspace::new(&settings.prefix)?,
+            keys: Keyspace::new(settings)?,
+            redisson: redisson::Listeners::default(),
             listener,
             keeper: keeper.clone(),
             routes: Routes::new(entrance.dialer.clone(), settings.min_replicas),

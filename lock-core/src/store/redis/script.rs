@@ -11,15 +11,38 @@ use super::failure::{from_message, unreadable};
 use super::keys::{Keyspace, Slot, holder};
 use crate::store::{Access, Event, Failure, IfTaken, Notice, Op, Reply, Request};
 
-const SOURCE: &str = concat!(
-    include_str!("lua/batch.lua"),
-    include_str!("lua/layout.lua"),
-    include_str!("lua/queue.lua"),
-    include_str!("lua/operations.lua"),
-    include_str!("lua/dispatch.lua"),
-);
+/// The script, with the Lua of another layout if given.
+macro_rules! program {
+    ($($layout:expr),*) => {
+        Lazy::new(|| {
+            let source = concat!(
+                include_str!("lua/batch.lua"),
+                include_str!("lua/layout.lua"),
+                include_str!("lua/queue.lua"),
+                include_str!("lua/operations.lua"),
+                $($layout,)*
+                include_str!("lua/dispatch.lua"),
+            );
+            let hash = Script::new(source).get_hash().into();
+            Program { source, hash }
+        })
+    };
+}
 
-static SCRIPT: Lazy<Script> = Lazy::new(|| Script::new(SOURCE));
+struct Program {
+    source: &'static str,
+    hash: String,
+}
+
+static NATIVE: Lazy<Program> = program!();
+static REDISSON: Lazy<Program> = program!(
+    "local CLUSTER = false\n",
+    include_str!("redisson/layout.lua")
+);
+static REDISSON_CLUSTER: Lazy<Program> = program!(
+    "local CLUSTER = true\n",
+    include_str!("redisson/layout.lua")
+);
 
 /// The most operations in one call: Redis serves nobody else meanwhile, and Lua's `unpack`
 /// stops at about 8,000 values.
@@ -51,17 +74,25 @@ impl Batch<'_> {
     }
 
     pub(super) fn by_hash(&self) -> Cmd {
-        self.command("EVALSHA", SCRIPT.get_hash())
+        self.command("EVALSHA", &self.program().hash)
     }
 
     pub(super) fn with_source(&self) -> Cmd {
-        self.command("EVAL", SOURCE)
+        self.command("EVAL", self.program().source)
     }
 
     pub(super) fn read(&self, reply: Value) -> RedisResult<Answers> {
         Ok(self
             .answers(&reply.extract_error()?)
             .unwrap_or_else(|| vec![Err(unreadable()); self.requests.len()]))
+    }
+
+    fn program(&self) -> &'static Program {
+        match (self.keys.redisson, self.slot) {
+            (false, _) => &NATIVE,
+            (true, None) => &REDISSON,
+            (true, Some(_)) => &REDISSON_CLUSTER,
+        }
     }
 
     fn command(&self, verb: &str, script: &str) -> Cmd {
@@ -109,7 +140,10 @@ impl Batch<'_> {
         let mut spec = (None, String::new());
         for request in requests {
             if spec.0 != Some((request.op, request.attempt)) {
-                spec = (Some((request.op, request.attempt)), write_spec(request));
+                spec = (
+                    Some((request.op, request.attempt)),
+                    write_spec(request, !keys.redisson),
+                );
             }
             text.clear();
             text.extend([
@@ -151,7 +185,9 @@ impl Batch<'_> {
 }
 
 /// `<kind> <access> <flags> <millis> <attempt> <count>`
-fn write_spec(request: &Request) -> String {
+///
+/// The kinds "take" and "free" are shortcuts that know only the `native` layout.
+fn write_spec(request: &Request, native: bool) -> String {
     let flag = |set: bool, letter: &'static str| if set { letter } else { "" };
     let millis = |span: Duration| span.as_nanos().div_ceil(1_000_000);
     let (kind, access, flags, span, attempt, count) = match request.op {
@@ -163,7 +199,7 @@ fn write_spec(request: &Request) -> String {
                 IfTaken::Watch => "qw",
             };
             let flags = [if_taken, flag(claim.create, "c"), flag(claim.seal, "s")];
-            let kind = if plain { "take" } else { "claim" };
+            let kind = if plain && native { "take" } else { "claim" };
             (
                 kind,
                 claim.access,
@@ -188,7 +224,7 @@ fn write_spec(request: &Request) -> String {
         Op::Release { access, keep, seal } => {
             let plain = access == Access::Exclusive && keep.is_zero() && !seal;
             (
-                if plain { "free" } else { "release" },
+                if plain && native { "free" } else { "release" },
                 access,
                 [flag(seal, "s"), "", ""],
                 millis(keep),
