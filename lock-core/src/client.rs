@@ -88,16 +88,17 @@ impl LockClient {
     /// Who holds `name`, for how much longer, and how many wait.
     pub async fn inspect(&self, name: impl AsRef<str>) -> Result<LockInfo, LockError> {
         let name = Name::from(name.as_ref());
-        match self.call(&name, Op::Inspect).await? {
-            Reply::Info(mut info) => {
-                info.name = name.to_string();
-                info.waiters = info
-                    .waiters
-                    .saturating_add(self.keeper.engine.local_waiters(&name) as u64);
-                Ok(*info)
-            }
-            other => Err(other.into_error(&name)),
-        }
+        self.read_info(&name, self.call(&name, Op::Inspect).await?)
+    }
+
+    pub(crate) fn read_info(&self, name: &Name, reply: Reply) -> Result<LockInfo, LockError> {
+        let Reply::Info(mut info) = reply else {
+            return Err(reply.into_error(name));
+        };
+        info.name = name.to_string();
+        let local_waiters = self.keeper.engine.local_waiters(name);
+        info.waiters = info.waiters.saturating_add(local_waiters as u64);
+        Ok(*info)
     }
 
     /// Takes `name` from its holders, who get [`LockError::Lost`], and lets the next waiter in.

@@ -22,6 +22,7 @@ mod request;
 mod scope;
 mod settings;
 mod store;
+mod survey;
 mod telemetry;
 
 pub use builder::ClientBuilder;
@@ -34,6 +35,7 @@ pub use lock_macros::{distributed_lock, rate_limited};
 pub use rate::RateLimiter;
 pub use request::{LockRequest, OnLost};
 pub use settings::{Settings, TlsSettings};
+pub use store::report::{ServerReport, Topology};
 #[cfg(feature = "metrics")]
 pub use telemetry::HISTOGRAM_BUCKETS;
 pub use telemetry::{EventKind, LockEvent};

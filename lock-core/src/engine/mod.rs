@@ -49,26 +49,32 @@ struct Call {
 impl Engine {
     /// Sends one request that is not resent, and awaits its reply.
     pub(crate) async fn call(&self, name: &Name, op: Op) -> Result<Reply, LockError> {
-        let (caller, reply) = oneshot::channel();
-        self.step(Route::Here, |State { gates, calls, .. }| {
-            if gates.is_closed() {
-                return;
-            }
-            let cx = &mut gates.cx;
-            let mut timer = Timer::new(cx.next_id());
-            timer.set(name, cx.now + cx.response_timeout, cx);
-            let request = Request {
-                name: name.clone(),
-                owner: timer.id,
-                attempt: 1,
-                sent: cx.now,
-                op,
-            };
-            cx.actions.requests.push(request);
-            calls.insert(timer.id, Call { timer, caller });
+        self.step(Route::Here, |state| state.call(name, op)).await
+    }
+
+    /// As [`call`](Self::call) for each of `names`, in one batch.
+    pub(crate) async fn call_each(&self, names: &[Name], op: Op) -> Vec<Result<Reply, LockError>> {
+        let calls = self.step(Route::Here, |state| {
+            Vec::from_iter(names.iter().map(|name| state.call(name, op)))
         });
-        let answer = reply.await.map_err(|_| LockError::shutdown(name))?;
-        answer.map_err(|failure| failure.to_error(name))
+        let mut replies = Vec::with_capacity(calls.len());
+        for call in calls {
+            replies.push(call.await);
+        }
+        replies
+    }
+
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    /// Runs `work` on the keeper, so that its connections need no runtime of the caller's.
+    pub(crate) async fn on_keeper<F>(&self, work: F) -> Result<F::Output, LockError>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let outcome = self.keeper_runtime.spawn(work).await;
+        outcome.map_err(|_| LockError::shutdown("*"))
     }
 
     pub(crate) fn local_waiters(&self, name: &Name) -> usize {
@@ -135,6 +141,32 @@ impl Engine {
 }
 
 impl State {
+    fn call<'a>(
+        &mut self,
+        name: &'a Name,
+        op: Op,
+    ) -> impl Future<Output = Result<Reply, LockError>> + use<'a> {
+        let (caller, reply) = oneshot::channel();
+        if !self.gates.is_closed() {
+            let cx = &mut self.gates.cx;
+            let mut timer = Timer::new(cx.next_id());
+            timer.set(name, cx.now + cx.response_timeout, cx);
+            let request = Request {
+                name: name.clone(),
+                owner: timer.id,
+                attempt: 1,
+                sent: cx.now,
+                op,
+            };
+            cx.actions.requests.push(request);
+            self.calls.insert(timer.id, Call { timer, caller });
+        }
+        async move {
+            let answer = reply.await.map_err(|_| LockError::shutdown(name))?;
+            answer.map_err(|failure| failure.to_error(name))
+        }
+    }
+
     fn handle(&mut self, events: Vec<Event>) {
         for event in events {
             if let Event::Answer(request, answer) = &event

@@ -41,11 +41,9 @@ pub(crate) trait Store: Send + Sync {
 
     /// Pages of the names that start with `prefix` and may be held, in no order. A name can come
     /// twice, and its key can be foreign. Poll it on a Tokio runtime, such as the keeper's.
-    #[allow(dead_code)]
     fn scan(&self, prefix: &str) -> BoxStream<'static, Result<Vec<Name>, Failure>>;
 
     /// Asks each server that holds locks about itself. Poll it on a Tokio runtime.
-    #[allow(dead_code)]
     fn report(&self) -> BoxFuture<'static, Vec<Result<ServerReport, Failure>>>;
 
     /// Ends whatever runs outside the keeper's runtime.

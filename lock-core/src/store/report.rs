@@ -33,7 +33,6 @@ pub struct ServerReport {
 
 impl ServerReport {
     /// Whether the server drops locks when its memory is full.
-    #[allow(dead_code)]
     pub fn can_evict(&self) -> Option<bool> {
         Some(can_evict(self.eviction_policy.as_deref()?, self.max_memory))
     }

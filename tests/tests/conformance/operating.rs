@@ -1,6 +1,7 @@
-//! `inspect`, `force_unlock` and `shutdown`.
+//! `inspect`, `list`, `force_unlock` and `shutdown`.
 
-use lock_core::{LockError, LossReason};
+use futures_util::TryStreamExt;
+use lock_core::{LockClient, LockError, LossReason};
 use lock_harness::within;
 use lock_tests::{Body, assert_fails, assert_free, assert_taken, secs};
 
@@ -13,6 +14,41 @@ matrix!(every_kind:
     shutdown_fails_waiters_and_later_calls,
     shutdown_stops_a_body_before_its_lock_goes,
 );
+
+matrix!([exclusive, read, permits, keys]: list_shows_each_held_name_once);
+matrix!([exclusive]: list_takes_its_prefix_as_text, list_fails_after_shutdown);
+
+async fn listed(client: &LockClient, prefix: &str) -> Vec<String> {
+    let names = client.list(prefix).map_ok(|info| info.name);
+    let mut names: Vec<_> = names.try_collect().await.unwrap();
+    names.sort();
+    names
+}
+
+async fn list_shows_each_held_name_once(case: &Case) {
+    let holder = case.lock(&case.a).acquire().await.unwrap();
+    let mut names = case.kind.names.to_vec();
+    names.sort();
+    assert_eq!(listed(&case.c, "").await, names);
+    holder.release().await.unwrap();
+    assert!(listed(&case.c, "").await.is_empty());
+}
+
+async fn list_takes_its_prefix_as_text(case: &Case) {
+    let names = ["a*1", "a?2", "a[b]3", "a\\4", "a\n5", "ab6", "a{c}7"];
+    let holder = case.a.lock_all(names).acquire().await.unwrap();
+    for name in names {
+        assert_eq!(listed(&case.c, &name[..name.len() - 1]).await, [name]);
+    }
+    assert_eq!(listed(&case.c, "a").await.len(), names.len());
+    holder.release().await.unwrap();
+}
+
+async fn list_fails_after_shutdown(case: &Case) {
+    let case = case.with(|client| client).await;
+    case.a.shutdown().await;
+    assert_fails!(case.a.list("").try_next().await, LockError::Shutdown { .. });
+}
 
 async fn inspect_shows_the_holder_and_the_waiters(case: &Case) {
     let name = case.kind.names[0];
