@@ -14,7 +14,7 @@ use crate::hold::Hold;
 use crate::link::{Link, Links};
 use crate::request::{LockRequest, Names};
 use crate::scope;
-use crate::store::{Name, Route};
+use crate::store::{Access, Name, Route};
 use crate::telemetry::{Origin, Probe};
 
 const DEFAULT_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(3));
@@ -83,6 +83,12 @@ impl LockRequest {
             .client
             .take()
             .map_or_else(|| client::current(self.first_name()), Ok)?;
+        if !client.keeper.settings.quorum.is_empty()
+            && (self.fair || matches!(self.access(), Access::Permit(_)))
+        {
+            let reason = "fair and permits need one queue, which a quorum of servers does not have";
+            return Err(LockError::invalid(self.first_name(), reason));
+        }
         let probe = Probe::begin(&client.keeper.engine.telemetry, &self);
         let mut retried = 0;
         let error = loop {

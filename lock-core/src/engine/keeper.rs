@@ -182,7 +182,10 @@ async fn wind_down(engine: &Engine, settings: &Settings) {
             .with_each(|_, gate, cx| gate.lose_all(reason, cx))
     });
     // Time for a claim in flight to be answered or not, and for the release that follows it.
-    wait_until(engine, settings.response_timeout * 2, Gates::is_idle).await;
+    wait_until(engine, settings.response_timeout * 2, |gates| {
+        gates.is_idle() && engine.store.is_idle()
+    })
+    .await;
 }
 
 async fn wait_until(engine: &Engine, at_most: Duration, done: impl Fn(&Gates) -> bool) {

@@ -2,6 +2,7 @@
 
 pub(crate) mod memory;
 mod protocol;
+mod quorum;
 pub(crate) mod redis;
 pub(crate) mod report;
 
@@ -46,6 +47,11 @@ pub(crate) trait Store: Send + Sync {
     /// Asks each server that holds locks about itself. Poll it on a Tokio runtime.
     fn report(&self) -> BoxFuture<'static, Vec<Result<ServerReport, Failure>>>;
 
+    /// False while the store has clean-up of its own under way, which a shutdown waits for.
+    fn is_idle(&self) -> bool {
+        true
+    }
+
     /// Ends whatever runs outside the keeper's runtime.
     fn close(&self) {}
 }
@@ -56,6 +62,14 @@ pub(crate) fn open(
     keeper: &Handle,
 ) -> Result<Box<dyn Store>, LockError> {
     let url = settings.url.trim();
+    if !settings.quorum.is_empty() {
+        if !url.is_empty() {
+            return Err(LockError::config("give either a url or a quorum, not both"));
+        }
+        return Ok(Box::new(quorum::QuorumStore::new(
+            settings, listener, keeper,
+        )?));
+    }
     if url.eq_ignore_ascii_case("memory://") {
         return Ok(Box::<memory::MemoryStore>::default());
     }

@@ -137,6 +137,8 @@ pub(crate) enum Reply {
     Busy,
     /// Extended, released or forced.
     Done,
+    /// Released, and a watcher was told.
+    Woke,
     /// The store does not know this owner, or had nothing to force.
     Gone,
     Foreign(String),

@@ -41,6 +41,8 @@ struct Lock {
     expiries: BTreeSet<(Moment, Party)>,
     queue: BTreeMap<u64, Entry>,
     places: BTreeMap<Party, u64>,
+    /// By then every entry is dead.
+    queue_ends: Moment,
 }
 
 struct Entry {
@@ -94,8 +96,16 @@ impl Ledger {
                     self.sealed.insert(party, now + SEAL_LIFE);
                 }
                 lock.dequeue(party);
+                let told = self.notices.len();
                 self.promote(&mut lock, &request.name, None, now);
-                if held { Reply::Done } else { Reply::Gone }
+                let woke = self.notices[told..]
+                    .iter()
+                    .any(|(.., notice)| matches!(notice, Notice::Freed { .. }));
+                match (held, woke) {
+                    (false, _) => Reply::Gone,
+                    (true, false) => Reply::Done,
+                    (true, true) => Reply::Woke,
+                }
             }
             Op::Inspect => Reply::Info(Box::new(lock.info(client, now))),
             Op::ForceUnlock => self.force(&mut lock, &request.name, now),
@@ -113,7 +123,7 @@ impl Ledger {
     pub(crate) fn sweep(&mut self, now: Moment) {
         self.locks.retain(|_, lock| {
             lock.expire(now);
-            !lock.holders.is_empty() || lock.queue.values().any(|entry| entry.is_alive(now))
+            !lock.holders.is_empty() || !lock.queue.is_empty()
         });
         self.sealed.retain(|_, until| *until > now);
         self.windows
@@ -160,7 +170,11 @@ impl Ledger {
             refreshed: now,
         });
         self.promote(lock, &request.name, Some(party), now);
-        if lock.holders.contains_key(&party) {
+        let is_granted = lock.holders.contains_key(&party);
+        if was_queued || !(is_granted || claim.if_taken == IfTaken::Leave) {
+            lock.queue_ends = now + ENTRY_LIFE;
+        }
+        if is_granted {
             return granted;
         }
         if !was_queued && claim.if_taken == IfTaken::Leave {
@@ -291,6 +305,10 @@ impl Lock {
         while let Some(&(_, party)) = self.expiries.first().filter(|(expiry, _)| *expiry <= now) {
             self.remove(party);
         }
+        if self.queue_ends <= now {
+            self.queue.clear();
+            self.places.clear();
+        }
     }
 
     fn enqueue(&mut self, mut entry: Entry) {
@@ -321,5 +339,27 @@ impl Lock {
             .filter(|e| e.party.client != asker && e.is_alive(now));
         let waiters = waiting.map(|entry| u64::from(entry.claim.waiters)).sum();
         Access::describe(self.held_as(), holders.collect(), waiters)
+    }
+}
+
+#[cfg(test)]
+impl Ledger {
+    pub(crate) fn holders(
+        &self,
+        name: &str,
+        now: Moment,
+    ) -> impl Iterator<Item = (ClientId, Owner)> {
+        let holders = self
+            .locks
+            .get(name)
+            .into_iter()
+            .flat_map(|lock| &lock.holders);
+        holders
+            .filter(move |(_, expiry)| **expiry > now)
+            .map(|(party, _)| (party.client, party.owner))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.locks.is_empty() && self.sealed.is_empty()
     }
 }

@@ -15,6 +15,8 @@ mod flight;
 mod keys;
 mod lane;
 mod monitor;
+#[cfg(test)]
+mod model;
 mod node;
 mod probe;
 mod redisson;

@@ -271,6 +271,7 @@ fn read_outcome(outcome: &str) -> Option<Result<Reply, Failure>> {
             retry_in: number.map(Duration::from_millis),
         },
         "busy" => Reply::Busy,
+        "woke" => Reply::Woke,
         "gone" => Reply::Gone,
         "foreign" => Reply::Foreign(details.into()),
         "permits" => {

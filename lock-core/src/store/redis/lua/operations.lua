@@ -44,6 +44,7 @@ local function promote(key, line, state, asker)
         granted = true
       elseif has(entry, 'w') then
         notify(head, key, 'freed', '0 0 0')
+        state.woke = true
       else
         local millis = math.min(entry.millis, entry.expiry - now)
         local valid = now + millis - (entry.expiry - ENTRY_LIFE)
@@ -129,7 +130,7 @@ function operations.release(key, line, owner, spec)
   if not state.foreign then
     promote(key, line, state)
   end
-  return not was_held and 'gone' or nil
+  return not was_held and 'gone' or state.woke and 'woke' or nil
 end
 
 -- The spec's millis is a token that another server gave this owner.

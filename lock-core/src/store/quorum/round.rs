@@ -1,0 +1,237 @@
+//! One try at a majority for one name, and the hold that it becomes if it wins.
+//!
+//! A round has an owner of its own on the servers, so that the late rollback of one round cannot
+//! undo the next. On each server its requests go one at a time, in order.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+
+use super::member::{Answer, Member};
+use super::vote::Vote;
+use crate::clock::Moment;
+use crate::store::{Access, Claim, ENTRY_LIFE, Effect, IfTaken, Name, Op, Owner, Reply};
+
+const RELEASE_RETRY: Duration = Duration::from_millis(250);
+
+pub(super) struct Round {
+    members: Arc<[Arc<Member>]>,
+    name: Name,
+    pub(super) alias: Owner,
+    claim: Claim,
+    legs: Vec<Mutex<Leg>>,
+    /// Every server may say that the name came free; the first is enough.
+    pub(super) woken: AtomicBool,
+    downgraded: AtomicBool,
+}
+
+/// What one server has of the round.
+#[derive(Default)]
+struct Leg {
+    holds: bool,
+    watches: bool,
+    /// A claim failed, so there may be a hold, or yet come one.
+    in_doubt: bool,
+    /// By then the server has forgotten the round.
+    expires: Moment,
+}
+
+pub(super) enum Outcome {
+    Won {
+        token: u64,
+    },
+    /// Some servers said yes, so perhaps nobody has won.
+    Split,
+    Lost(Answer),
+}
+
+impl Round {
+    pub(super) fn new(
+        members: Arc<[Arc<Member>]>,
+        name: Name,
+        alias: Owner,
+        claim: Claim,
+    ) -> Arc<Self> {
+        let if_taken = if claim.if_taken == IfTaken::Leave {
+            IfTaken::Leave
+        } else {
+            IfTaken::Watch
+        };
+        let claim = Claim {
+            if_taken,
+            create: true,
+            seal: false,
+            ..claim
+        };
+        let legs = members.iter().map(|_| Mutex::default()).collect();
+        Arc::new(Self {
+            members,
+            name,
+            alias,
+            claim,
+            legs,
+            woken: false.into(), downgraded: false.into(),
+        })
+    }
+
+    /// Rolls back its grants unless it wins, and goes on watching where it was refused.
+    pub(super) async fn run(self: &Arc<Self>) -> Outcome {
+        let mut vote = self.ask_all(|round, _| Some(Op::Claim(round.claim)));
+        let outcome = if vote.carried(is_grant).await {
+            self.fence(&vote).await
+        } else if !vote.is_quorate() {
+            Outcome::Lost(Err(vote.failure(Effect::None)))
+        } else {
+            refusal(&vote, self.claim.if_taken)
+        };
+        if !matches!(outcome, Outcome::Won { .. }) {
+            self.release(Duration::ZERO, false);
+        }
+        outcome
+    }
+
+    /// Any later majority shares a server with this one, and so gets a larger token.
+    async fn fence(self: &Arc<Self>, grants: &Vote) -> Outcome {
+        let tokens = grants.replies().filter_map(|reply| match reply {
+            Reply::Granted { token } => Some(*token),
+            _ => None,
+        });
+        let token = tokens.max().unwrap_or_default();
+        if self.claim.access.is_exclusive() {
+            let mut vote = self.ask_all(move |_, leg| leg.holds.then_some(Op::Fence { token }));
+            if !vote.carried(|reply| *reply == Reply::Done).await {
+                return Outcome::Lost(Err(vote.failure(Effect::None)));
+            }
+        }
+        Outcome::Won { token }
+    }
+
+    /// Also claims the servers that lacked the hold last time. Those are a minority, so a renewal
+    /// still needs one that has had the hold all along.
+    pub(super) async fn extend(
+        self: &Arc<Self>,
+        access: Access,
+        ttl: Duration,
+        downgrade: bool,
+    ) -> Answer {
+        self.downgraded.fetch_or(downgrade, Relaxed);
+        let mut vote = self.ask_all(move |round, leg| {
+            let claim = Claim {
+                access,
+                ttl,
+                if_taken: IfTaken::Leave,
+                ..round.claim
+            };
+            Some(if leg.holds {
+                Op::Extend {
+                    access,
+                    ttl,
+                    downgrade,
+                }
+            } else {
+                Op::Claim(claim)
+            })
+        });
+        let holds = |reply: &Reply| *reply == Reply::Done || is_grant(reply);
+        if vote.carried(holds).await {
+            Ok(Reply::Done)
+        } else if vote.blocks(vote.count(|reply| !holds(reply))) {
+            Ok(Reply::Gone)
+        } else {
+            Err(vote.failure(Effect::Ran))
+        }
+    }
+
+    /// Gives up every hold, and with `watches` every watch. Each server is asked until it has
+    /// heard, whatever becomes of the vote.
+    pub(super) fn release(self: &Arc<Self>, keep: Duration, watches: bool) -> Vote {
+        let keep_until = Moment::now() + keep;
+        Vote::open(&self.members, |index, ballot| {
+            let round = self.clone();
+            async move {
+                let mut leg = round.legs[index].lock().await;
+                if !(leg.holds || leg.in_doubt || (watches && leg.watches)) {
+                    return ballot.cast(Ok(Reply::Gone));
+                }
+                let access = if round.downgraded.load(Relaxed) { Access::Read } else { round.claim.access };
+ let seal = leg.in_doubt;
+                let release = || Op::Release {
+                    access,
+                    keep: keep_until - Moment::now(),
+                    seal,
+                };
+                let mut answer = round.ask(index, &mut leg, release()).await;
+                ballot.cast(answer.clone());
+                while answer.is_err() && Moment::now() < leg.expires {
+                    tokio::time::sleep(RELEASE_RETRY).await;
+                    answer = round.ask(index, &mut leg, release()).await;
+                }
+            }
+        })
+    }
+
+    /// A server for which `question` has nothing counts as not holding.
+    fn ask_all(
+        self: &Arc<Self>,
+        question: impl Fn(&Self, &Leg) -> Option<Op> + Copy + Send + 'static,
+    ) -> Vote {
+        Vote::open(&self.members, |index, ballot| {
+            let round = self.clone();
+            async move {
+                let mut leg = round.legs[index].lock().await;
+                // Questions must not pile up behind a silent server.
+                if ballot.is_moot() && round.members[index].is_suspect() {
+                    return;
+                }
+                match question(&round, &leg) {
+                    Some(op) => ballot.cast(round.ask(index, &mut leg, op).await),
+                    None => ballot.cast(Ok(Reply::Gone)),
+                }
+            }
+        })
+    }
+
+    async fn ask(&self, index: usize, leg: &mut Leg, op: Op) -> Answer {
+        let answer = self.members[index].ask(&self.name, self.alias, op).await;
+        if let Op::Claim(Claim { ttl, .. }) | Op::Extend { ttl, .. } = op {
+            leg.expires = leg.expires.max(Moment::now() + ttl + ENTRY_LIFE);
+        }
+        match (op, &answer) {
+            (Op::Release { .. }, Ok(_)) => *leg = Leg::default(),
+            (Op::Claim(_), Ok(reply)) => {
+                (leg.holds, leg.watches) = (is_grant(reply), matches!(reply, Reply::Queued { .. }));
+            }
+            (Op::Claim(_), Err(failure)) => leg.in_doubt |= failure.effect != Effect::None,
+            (_, Ok(Reply::Gone)) => leg.holds = false,
+            _ => {}
+        }
+        answer
+    }
+}
+
+fn is_grant(reply: &Reply) -> bool {
+    matches!(reply, Reply::Granted { .. })
+}
+
+fn refusal(vote: &Vote, if_taken: IfTaken) -> Outcome {
+    if let Some(foreign) = vote
+        .replies()
+        .find(|reply| matches!(reply, Reply::Foreign(_)))
+    {
+        return Outcome::Lost(Ok(foreign.clone()));
+    }
+    let expiries = vote.replies().filter_map(|reply| match reply {
+        Reply::Queued { retry_in } => *retry_in,
+        _ => None,
+    });
+    match if_taken {
+        IfTaken::Leave if vote.count(is_grant) > 0 => Outcome::Split,
+        IfTaken::Leave => Outcome::Lost(Ok(Reply::Busy)),
+        // After a split, the others' rollbacks wake it.
+        _ => Outcome::Lost(Ok(Reply::Queued {
+            retry_in: expiries.min(),
+        })),
+    }
+}
