@@ -4,6 +4,8 @@ mod context;
 mod gate;
 mod gates;
 mod keeper;
+#[cfg(test)]
+mod simulation;
 mod tenure;
 mod ticket;
 

@@ -160,6 +160,7 @@ impl Gate {
             Ok(Reply::Busy) => {
                 self.evidence.refused(sent, Some(kind.access));
                 self.restart_bid(owner, cx);
+                self.refuse_if_overdue(bidder, cx);
             }
             Ok(Reply::Gone) => self.restart_bid(owner, cx),
             Ok(Reply::OtherPermits { requested, in_use }) => {

@@ -138,10 +138,16 @@ impl Gate {
 
     pub(super) fn refuse_overdue(&mut self, cx: &mut Context) {
         while let Some(&id) = self.overdue.first()
-            && let Some(error) = self.refusal(id, cx)
-        {
-            self.refuse(id, error, cx);
-        }
+            && self.refuse_if_overdue(id, cx)
+        {}
+    }
+
+    pub(super) fn refuse_if_overdue(&mut self, id: TicketId, cx: &mut Context) -> bool {
+        let error = self.overdue.contains(&id).then(|| self.refusal(id, cx));
+        error
+            .flatten()
+            .map(|error| self.refuse(id, error, cx))
+            .is_some()
     }
 
     pub(super) fn ask_for_overdue(&mut self, cx: &mut Context) {
