@@ -1,6 +1,7 @@
 //! What the attributes expand to. Not public API: it changes with `lock-macros`, whose version is pinned.
 
 use std::fmt::Display;
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use crate::enclose::Enclosed;
@@ -22,10 +23,6 @@ pub fn acquire(request: LockRequest) -> impl Future<Output = Result<LockGuard, L
 
 pub fn share(guard: &LockGuard) -> Hold {
     Hold::share(guard)
-}
-
-pub fn enclose<T, E, F: Future<Output = Result<T, E>>>(guard: LockGuard, body: F) -> Enclosed<F> {
-    guard.enclose(body)
 }
 
 pub struct Admission {
@@ -50,33 +47,62 @@ pub async fn admit(admission: Admission) -> Result<(), LockError> {
     limiter.acquire().await
 }
 
-/// Gives a `map_err` closure its argument type.
-pub fn converter<E, F: FnOnce(LockError) -> E>(map_err: F) -> F {
-    map_err
+/// Stands for a function's result type. The expansion calls its methods and not free functions,
+/// because the compiler says no more about a value once `checked` has failed.
+pub struct Output<R>(PhantomData<fn() -> R>);
+
+impl<R> Output<R>
+where
+    Self: Fallible<R>,
+{
+    pub fn checked() -> Self {
+        Self(PhantomData)
+    }
 }
+
+impl<T, E> Output<Result<T, E>> {
+    pub fn none(self) -> Option<Result<T, E>> {
+        None
+    }
+
+    pub fn failed(self, error: E) -> Result<T, E> {
+        Err(error)
+    }
+
+    /// Gives a `map_err` closure its types.
+    pub fn converter<F: FnOnce(LockError) -> E>(self, map_err: F) -> F {
+        map_err
+    }
+
+    pub fn enclose<F: Future<Output = Result<T, E>>>(
+        self,
+        guard: LockGuard,
+        body: F,
+    ) -> Enclosed<F> {
+        guard.enclose(body)
+    }
+}
+
+impl<R> Clone for Output<R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<R> Copy for Output<R> {}
 
 // The traits below say nothing that `Result`, `From` and `Display` do not. They exist for their
 // error messages.
 
 #[diagnostic::on_unimplemented(
     message = "this function must return a `Result`, because the call can be refused",
-    label = "`{Self}` is not a `Result`",
-    note = "return `Result<{Self}, LockError>`, or use an error type with `From<LockError>`"
+    label = "`{R}` is not a `Result`",
+    note = "return `Result<{R}, LockError>`, or use an error type with `From<LockError>`"
 )]
-pub trait Fallible {
-    type Error;
-
-    fn failed(error: Self::Error) -> Self;
-}
+pub trait Fallible<R> {}
 
 #[diagnostic::do_not_recommend]
-impl<T, E> Fallible for Result<T, E> {
-    type Error = E;
-
-    fn failed(error: E) -> Self {
-        Err(error)
-    }
-}
+impl<T, E> Fallible<Result<T, E>> for Output<Result<T, E>> {}
 
 #[diagnostic::on_unimplemented(
     message = "the error type `{Self}` cannot be made from `LockError`",

@@ -40,8 +40,7 @@ impl Function {
         let is_async = item.sig.asyncness.is_some();
         let Some(mut body) = body_of(&mut item).cloned() else {
             let message = format!(
-                "`#[{attribute}]` needs an `async fn`; add `async`, \
-                 or in blocking code call `acquire_blocking()` on a lock request"
+                "`#[{attribute}]` needs an `async fn`, or a body that is one `async move` block; add `async`"
             );
             return Err(Error::new(item.sig.fn_token.span, message));
         };

@@ -77,6 +77,7 @@ fn key(expr: Expr, arguments: &[String]) -> Result<Key> {
     let text = literal.value();
     match template::parse(&text, arguments) {
         Ok(parts) => Ok(Key::Template(Template { literal, parts })),
+        Err(mistake) if mistake.at.is_empty() => Err(Error::new(literal.span(), mistake.message)),
         Err(mistake) => {
             let [shown, carets] = template::underline(&text, &mistake.at);
             let message = format!("{}\n{shown}\n{carets}", mistake.message);

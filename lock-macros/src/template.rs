@@ -27,6 +27,7 @@ pub(crate) struct Placeholder {
 
 #[derive(Debug)]
 pub(crate) struct Mistake {
+    /// Empty if the mistake is the template as a whole.
     pub at: Range<usize>,
     pub message: String,
 }
@@ -55,7 +56,7 @@ pub(crate) fn placeholders(parts: &[Part]) -> impl Iterator<Item = &Placeholder>
 pub(crate) fn parse(template: &str, arguments: &[String]) -> Result<Vec<Part>, Mistake> {
     if template.trim().is_empty() {
         let message = r#"the key is empty; name what it protects, as in "stock:<sku_id>""#;
-        return mistake(0..template.len(), message);
+        return mistake(0..0, message);
     }
     let parser = Parser {
         template,

@@ -99,7 +99,11 @@ pub(crate) fn count(entry: &Entry, range: RangeInclusive<u32>) -> Result<Value<u
                 range.start()
             )))
         }
-        _ => Err(entry.expected(&format!("{} to {}", range.start(), range.end()))),
+        _ => Err(entry.expected(&format!(
+            "a number from {} to {}",
+            range.start(),
+            range.end()
+        ))),
     }
 }
 

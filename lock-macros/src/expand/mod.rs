@@ -100,18 +100,19 @@ impl<'a> Expansion<'a> {
                 request: self.rate_request(rate),
                 enter: quote!(admit),
                 refusal: quote!(RateLimited),
-                run: body,
+                run: self.typed(body),
             },
         };
-        let [request, entered, convert] = ["request", "entered", "convert"].map(local);
+        let [request, entered, convert, output] =
+            ["request", "entered", "convert", "output"].map(local);
+        let declare_output = self.declare_output();
         let borrow = arguments::unpack_by_reference(self.function);
-        let converter = self.layer.map_err.iter().map(|map_err| {
-            quote_spanned!(ours_at(map_err.span())=> let #convert = #private::converter(#map_err);)
-        });
+        let map_err = self.layer.map_err.iter();
         let refused = self.refused(refusal);
         quote! {
+            #declare_output
             let #request = { #borrow #build };
-            #(#converter)*
+            #(let #convert = #output.converter(#map_err);)*
             match #private::#enter(#request).await {
                 ::core::result::Result::Ok(#entered) => { #run }
                 #refused
@@ -131,10 +132,10 @@ impl<'a> Expansion<'a> {
         });
         let (share, bind) = hold.unzip();
         let body = self.owning_block(quote!(#bind #body));
-        let failure = self.failure();
+        let (output, failure) = (local("output"), self.failure());
         quote! {
             #share
-            match #private::enclose(#guard, #body).await {
+            match #output.enclose(#guard, #body).await {
                 ::core::result::Result::Ok(#result) => #result,
                 ::core::result::Result::Err(#error) => #failure,
             }
@@ -143,17 +144,27 @@ impl<'a> Expansion<'a> {
 
     /// An async block that owns every argument and has the function's result type.
     fn owning_block(&self, body: TokenStream) -> TokenStream {
-        let (output, never) = (&self.output, local("never"));
         let capture = arguments::capture(self.function);
-        // The `return` never runs. It tells `?` and coercions in the body which type to aim for.
-        quote_spanned! {self.output_span=>
-            async move {
-                if let ::core::option::Option::Some(#never) = ::core::option::Option::None::<#output> {
-                    return #never;
-                }
-                #capture
-                #body
+        let body = self.typed(quote!(#capture #body));
+        quote!(async move { #body })
+    }
+
+    /// Binds `local("output")`, an empty value that stands for the result type. It is named only
+    /// here, so a result that is no `Result` gives one error.
+    fn declare_output(&self) -> TokenStream {
+        let (output, value) = (&self.output, local("output"));
+        let private = respan(self.private.clone(), self.output_span);
+        quote_spanned!(self.output_span=> let #value = #private::Output::<#output>::checked();)
+    }
+
+    /// Starts with a `return` that never runs. It tells `?` and coercions which type to aim for.
+    fn typed(&self, body: TokenStream) -> TokenStream {
+        let (output, never) = (local("output"), local("never"));
+        quote! {
+            if let ::core::option::Option::Some(#never) = #output.none() {
+                return #never;
             }
+            #body
         }
     }
 
@@ -183,17 +194,13 @@ impl<'a> Expansion<'a> {
 
     /// The function's result for `local("error")`.
     fn failure(&self) -> TokenStream {
-        let Self { output, .. } = self;
-        let (error, convert) = (local("error"), local("convert"));
+        let [output, error, convert] = ["output", "error", "convert"].map(local);
         let private = respan(self.private.clone(), self.output_span);
         let converted = match &self.layer.map_err {
-            Some(map_err) => {
-                let span = Span::mixed_site().located_at(map_err.span());
-                respan_with(quote!(#convert(#error)), |_| span)
-            }
+            Some(_) => quote!(#convert(#error)),
             None => quote_spanned!(self.output_span=> #private::FromLockError::convert(#error)),
         };
-        quote_spanned!(self.output_span=> <#output as #private::Fallible>::failed(#converted))
+        quote!(#output.failed(#converted))
     }
 }
 
@@ -210,12 +217,8 @@ fn statements(value: &Expr) -> TokenStream {
 
 /// Moves the tokens to where errors about them should show, and keeps what their names mean.
 fn respan(tokens: TokenStream, location: Span) -> TokenStream {
-    respan_with(tokens, |span| span.located_at(location))
-}
-
-fn respan_with(tokens: TokenStream, change: impl Fn(Span) -> Span) -> TokenStream {
     let moved = tokens.into_iter().map(|mut token| {
-        token.set_span(change(token.span()));
+        token.set_span(token.span().located_at(location));
         token
     });
     moved.collect()

@@ -102,17 +102,17 @@ impl Expansion<'_> {
                     note = #note
                 )]
                 pub(super) trait Placeholder {
-                    fn shown(&self) -> impl ::core::fmt::Display;
+                    fn shown<'a>(self: &'a &Self) -> &'a dyn ::core::fmt::Display;
                 }
                 #[diagnostic::do_not_recommend]
                 impl<T: ::core::fmt::Display + ?::core::marker::Sized> Placeholder for T {
-                    fn shown(&self) -> impl ::core::fmt::Display {
+                    fn shown<'a>(self: &'a &Self) -> &'a dyn ::core::fmt::Display {
                         self
                     }
                 }
             }
             __placeholder::Placeholder::shown
-        })(&#value)}
+        })(&&#value)}
     }
 
     /// The signature's own token is used, so that the name resolves inside `macro_rules!` too.

@@ -106,6 +106,15 @@ impl Native for Shop {
 }
 
 #[tokio::test]
+async fn a_boxed_future_behind_an_alias_is_locked() {
+    #[distributed_lock(key = "sku:<sku>")]
+    fn by_hand(shop: &Shop, sku: u32) -> futures_util::future::BoxFuture<'_, Result<bool>> {
+        Box::pin(async move { shop.holds("sku:1").await })
+    }
+    assert!(by_hand(&Shop::new(&Locks::new().await), 1).await.unwrap());
+}
+
+#[tokio::test]
 async fn native_trait_methods_are_locked() {
     let locks = Locks::new().await;
     assert!(Shop::new(&locks).sugared().await.unwrap());

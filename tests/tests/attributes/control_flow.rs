@@ -82,7 +82,12 @@ async fn impl_trait_in_the_result_is_inferred() {
     async fn digits(text: &str) -> Result<impl Iterator<Item = impl Display>, AppError> {
         Ok(0..text.parse::<u8>()?)
     }
+    #[lock_core::rate_limited(key = "a", rate = "9/s", fallback = |_| Ok(0))]
+    async fn limited(text: &str) -> Result<impl Display, AppError> {
+        Ok(text.parse::<u8>()?)
+    }
     let _locks = Locks::new().await;
+    assert_eq!(limited("3").await.unwrap().to_string(), "3");
     assert_eq!(digits("3").await.unwrap().last().unwrap().to_string(), "2");
     assert!(matches!(digits("x").await, Err(AppError::Parse)));
 }
