@@ -72,7 +72,8 @@ impl Round {
             alias,
             claim,
             legs,
-            woken: false.into(), downgraded: false.into(),
+            woken: false.into(),
+            downgraded: false.into(),
         })
     }
 
@@ -155,8 +156,12 @@ impl Round {
                 if !(leg.holds || leg.in_doubt || (watches && leg.watches)) {
                     return ballot.cast(Ok(Reply::Gone));
                 }
-                let access = if round.downgraded.load(Relaxed) { Access::Read } else { round.claim.access };
- let seal = leg.in_doubt;
+                let access = if round.downgraded.load(Relaxed) {
+                    Access::Read
+                } else {
+                    round.claim.access
+                };
+                let seal = leg.in_doubt;
                 let release = || Op::Release {
                     access,
                     keep: keep_until - Moment::now(),

@@ -14,9 +14,9 @@ mod failure;
 mod flight;
 mod keys;
 mod lane;
-mod monitor;
 #[cfg(test)]
 mod model;
+mod monitor;
 mod node;
 mod probe;
 mod redisson;
