@@ -3,3 +3,23 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/attributes.md")]
 struct Attributes;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.zh-CN.md")]
+struct ReadmeInChinese;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/choosing.md")]
+struct Choosing;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guarantees.md")]
+struct Guarantees;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Testing;

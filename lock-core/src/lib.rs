@@ -1,4 +1,37 @@
-//! Distributed locks on Redis.
+//! Distributed locks on Redis, as an attribute.
+//!
+//! ```
+//! use lock_core::{LockClient, LockError, distributed_lock};
+//!
+//! #[distributed_lock(key = "stock:<sku_id>", wait = "3s")]
+//! async fn reserve(sku_id: u64, quantity: u32) -> Result<u32, LockError> {
+//!     Ok(quantity) // one caller at a time for each sku_id, across all processes
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), LockError> {
+//!     lock_core::install(LockClient::connect("memory://").await?)?; // or "redis://127.0.0.1"
+//!     assert_eq!(reserve(42, 1).await?, 1);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The lock is renewed while the function runs and released however it ends. If it is lost, the
+//! function is dropped and the call returns [`LockError::Lost`]. A nested call re-enters.
+//!
+//! - [`distributed_lock`] lists the options, and [`LockClient::lock`] has them all as methods.
+//! - [`ClientBuilder`] has the URLs and settings.
+//! - [`Hold`] gives a body its fencing token and tells it of a loss.
+//!
+//! Redis can forget a lock in a restart, an eviction or a failover, and another holder can then
+//! enter before the first is told. Protect what must never overlap with `#[transactional_locked]`
+//! or with [`Hold::token`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sqlx-postgres`, `sqlx-mysql`, `sqlx-sqlite`, `sea-orm` | Drivers for transactions |
+//! | `tls` | `rediss://`, through rustls |
+//! | `metrics` | Metrics through the `metrics` facade |
 
 #![warn(missing_docs)]
 
