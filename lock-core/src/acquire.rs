@@ -19,6 +19,14 @@ use crate::telemetry::{Origin, Probe};
 
 const DEFAULT_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(3));
 
+/// How far one call has got through its `retries`.
+#[derive(Default)]
+pub(crate) struct Tries {
+    retried: u32,
+    /// When the latest attempt began.
+    pub(crate) started: Moment,
+}
+
 impl LockRequest {
     /// Waits for the lock. Inside a call that holds it, re-enters with no round trip.
     ///
@@ -26,7 +34,7 @@ impl LockRequest {
     ///
     /// Dropping the future leaves the queue, and passes on whatever was granted to it.
     pub async fn acquire(self) -> Result<LockGuard, LockError> {
-        self.acquire_by(Route::Here).await
+        self.acquire_by(Route::Here, &mut Tries::default()).await
     }
 
     /// Makes one attempt; `None` means that someone else holds the lock.
@@ -43,7 +51,9 @@ impl LockRequest {
 
     /// Blocks this thread until it has the lock. It needs no runtime.
     pub fn acquire_blocking(self) -> Result<LockGuard, LockError> {
-        pollster::block_on(unconstrained(self.acquire_by(Route::Keeper)))
+        pollster::block_on(unconstrained(
+            self.acquire_by(Route::Keeper, &mut Tries::default()),
+        ))
     }
 
     /// Takes the lock, runs `body` under it, and releases it. Calls in `body` re-enter.
@@ -77,7 +87,11 @@ impl LockRequest {
         guard.enclose(async move { body(&hold).await }).await?
     }
 
-    async fn acquire_by(mut self, route: Route) -> Result<LockGuard, LockError> {
+    pub(crate) async fn acquire_by(
+        mut self,
+        route: Route,
+        tries: &mut Tries,
+    ) -> Result<LockGuard, LockError> {
         self.prepare()?;
         let client = self
             .client
@@ -90,26 +104,41 @@ impl LockRequest {
             return Err(LockError::invalid(self.first_name(), reason));
         }
         let probe = Probe::begin(&client.keeper.engine.telemetry, &self);
-        let mut retried = 0;
         let error = loop {
-            match self.attempt(&client, route).await {
+            tries.started = Moment::now();
+            let error = match self.attempt(&client, route, tries.started).await {
                 Ok(links) => {
                     let probe = probe.acquired(&links);
                     let hold = Hold::new(client, links, self.stripe(), probe);
                     return LockGuard::new(hold, self.on_lost);
                 }
-                Err(LockError::Busy { .. } | LockError::Unavailable { .. })
-                    if retried < self.retries.unwrap_or(0) => {}
-                Err(error) => break error,
-            }
-            let pause = self.pause_before_retry(retried);
-            if let Err(error) = client.keeper.engine.sleep(self.first_name(), pause).await {
+                Err(error) => error,
+            };
+            if let Err(error) = self.retry_after(&client, error, tries).await {
                 break error;
             }
-            retried += 1;
         };
         probe.refused(&client.keeper.engine.telemetry, &self, &error);
         Err(error)
+    }
+
+    /// Pauses if another attempt is due after `error`, and otherwise gives it back.
+    pub(crate) async fn retry_after(
+        &self,
+        client: &LockClient,
+        error: LockError,
+        tries: &mut Tries,
+    ) -> Result<(), LockError> {
+        let passes = matches!(
+            error,
+            LockError::Busy { .. } | LockError::Unavailable { .. }
+        );
+        if !passes || tries.retried >= self.retries.unwrap_or(0) {
+            return Err(error);
+        }
+        let pause = self.pause_before_retry(tries.retried);
+        tries.retried += 1;
+        client.keeper.engine.sleep(self.first_name(), pause).await
     }
 
     fn pause_before_retry(&self, retried: u32) -> Duration {
@@ -126,9 +155,13 @@ impl LockRequest {
         lower + (upper - lower) / 1000 * fastrand::u32(..=1000)
     }
 
-    async fn attempt(&self, client: &LockClient, route: Route) -> Result<Links, LockError> {
+    async fn attempt(
+        &self,
+        client: &LockClient,
+        route: Route,
+        started: Moment,
+    ) -> Result<Links, LockError> {
         let settings = &client.keeper.settings;
-        let started = Moment::now();
         let terms = Terms {
             kind: Kind {
                 access: self.access(),
@@ -138,9 +171,32 @@ impl LockRequest {
             deadline: started + self.wait.unwrap_or(settings.default_wait),
             max_waiters: self.max_waiters.unwrap_or(settings.max_waiters),
         };
+        // A gate knows only of the wait for its own name.
+        let with_whole_wait = |mut error| {
+            if let LockError::Busy { waited, .. } = &mut error {
+                *waited = Moment::now() - started;
+            }
+            error
+        };
+        if let Some(transaction) = scope::transaction() {
+            let adoption = Box::pin(transaction.adopt(self, client, terms, route));
+            adoption.await.map_err(with_whole_wait)?;
+        }
+        let links = self.take(client, &self.names, terms, route).await;
+        links.map_err(with_whole_wait)
+    }
+
+    /// Re-enters those of the sorted `names` that enclosing calls hold, and takes the others.
+    pub(crate) async fn take(
+        &self,
+        client: &LockClient,
+        names: &[Name],
+        terms: Terms,
+        route: Route,
+    ) -> Result<Links, LockError> {
         let mut links = Links::new();
         let mut new_names = Names::new();
-        for name in &self.names {
+        for name in names {
             match scope::find(client, name) {
                 Some(outer) => links.push(outer.reenter(client, terms).await?),
                 None => new_names.push(name.clone()),
@@ -157,11 +213,7 @@ impl LockRequest {
                 outcome = outcome.and(change.await);
             }
         }
-        if let Err(mut error) = outcome {
-            // The gate knows only of the wait for its own name.
-            if let LockError::Busy { waited, .. } = &mut error {
-                *waited = Moment::now() - started;
-            }
+        if let Err(error) = outcome {
             let _ = Tenure::release(tenures, route).await;
             return Err(error);
         }

@@ -116,6 +116,36 @@ pub enum LockError {
         name: String,
     },
 
+    /// The transaction could not be begun or joined. The body did not run.
+    #[error("lock {name:?}: the transaction could not begin: {source}")]
+    #[non_exhaustive]
+    BeginFailed {
+        /// The lock's name.
+        name: String,
+        /// The driver's error.
+        source: Cause,
+    },
+
+    /// The body returned `Ok`, but its work was rolled back.
+    #[error("lock {name:?}: the transaction was not committed: {source}")]
+    #[non_exhaustive]
+    CommitFailed {
+        /// The lock's name.
+        name: String,
+        /// The database's refusal, or why `COMMIT` was not sent.
+        source: Cause,
+    },
+
+    /// `COMMIT` was sent, and no answer says what became of it. Look before repeating the work.
+    #[error("lock {name:?}: the transaction may or may not have been committed: {source}")]
+    #[non_exhaustive]
+    CommitUnknown {
+        /// The lock's name.
+        name: String,
+        /// The driver's error.
+        source: Cause,
+    },
+
     /// A name or an option is out of range, or options contradict each other.
     #[error("invalid request for lock {name:?}: {reason}")]
     #[non_exhaustive]

@@ -40,6 +40,14 @@ impl LockGuard {
         }
     }
 
+    /// Another guard of the same hold. The lock goes with the last of them.
+    pub(crate) fn duplicate(&self) -> Self {
+        Self {
+            hold: self.hold.share(),
+            on_lost: self.on_lost,
+        }
+    }
+
     /// Runs `future` so that calls in it re-enter this lock instead of waiting for it.
     pub fn scope<F: Future>(&self, future: F) -> impl Future<Output = F::Output> {
         Scoped {
@@ -72,7 +80,8 @@ impl LockGuard {
 
     /// Turns a write hold into a read hold, with no gap in which a writer could enter.
     ///
-    /// It is refused for a guard that re-entered, or that shares its lock with another guard.
+    /// It is refused for a guard that re-entered, or that shares its lock with another guard or
+    /// with a transaction.
     ///
     /// # Cancel safety
     ///
@@ -86,7 +95,7 @@ impl LockGuard {
             )
         };
         let links = self.hold.links_mut().ok_or_else(shared)?.iter_mut();
-        let links = links.map(|link| Arc::get_mut(link).filter(|link| link.depth == 1));
+        let links = links.map(|link| Arc::get_mut(link).filter(|link| link.is_root()));
         let links = links.collect::<Option<Vec<_>>>().ok_or_else(shared)?;
         if links.iter().any(|link| !link.access.is_exclusive()) {
             return Err(LockError::misuse(

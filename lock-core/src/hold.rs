@@ -121,6 +121,10 @@ impl Hold {
         self.0.links.first().map_or("", |link| &link.ticket().name)
     }
 
+    pub(crate) fn links(&self) -> &[Arc<Link>] {
+        &self.0.links
+    }
+
     pub(crate) fn link(&self, name: &str) -> Option<&Arc<Link>> {
         let links = &self.0.links;
         links

@@ -57,6 +57,7 @@ mod settings;
 mod store;
 mod survey;
 mod telemetry;
+pub mod transaction;
 
 pub use builder::ClientBuilder;
 pub use client::{DefaultGuard, LockClient, install};
@@ -64,7 +65,7 @@ pub use error::{Cause, LockError, LossReason};
 pub use guard::LockGuard;
 pub use hold::Hold;
 pub use info::{Holder, LockInfo, Mode};
-pub use lock_macros::{distributed_lock, rate_limited};
+pub use lock_macros::{distributed_lock, rate_limited, transactional_locked};
 pub use rate::RateLimiter;
 pub use request::{LockRequest, OnLost};
 pub use settings::{Settings, TlsSettings};
@@ -72,3 +73,4 @@ pub use store::report::{ServerReport, Topology};
 #[cfg(feature = "metrics")]
 pub use telemetry::HISTOGRAM_BUCKETS;
 pub use telemetry::{EventKind, LockEvent};
+pub use transaction::Isolation;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::client::LockClient;
 use crate::clock::Moment;
@@ -79,24 +79,7 @@ impl Link {
             _ => {}
         }
         let taken = if access == Access::Read { 1 } else { TURNS };
-        let permit = match self.turns.try_acquire_many(taken) {
-            Ok(permit) => permit,
-            Err(_) => {
-                let waited = terms.deadline - Moment::now();
-                // Boxed, to keep this rare wait out of the size of every caller's future.
-                Box::pin(async {
-                    tokio::select! {
-                        biased;
-                        Ok(permit) = self.turns.acquire_many(taken) => Ok(permit),
-                        slept = client.keeper.engine.sleep(&ticket.name, waited) => {
-                            slept.and(Err(LockError::Busy { name: name(), waited }))
-                        }
-                    }
-                })
-                .await?
-            }
-        };
-        permit.forget();
+        (take_turns(&self.turns, taken, client, &ticket.name, terms.deadline).await?).forget();
         let depth = self.depth.saturating_add(1);
         Ok(Self::new(
             Origin::Nested(Turn {
@@ -107,6 +90,10 @@ impl Link {
             access,
             depth,
         ))
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        matches!(self.origin, Origin::Root(_))
     }
 
     pub(crate) fn ticket(&self) -> &Arc<Ticket> {
@@ -135,4 +122,29 @@ impl Link {
             }
         }
     }
+}
+
+/// Waits for siblings to give up `count` turns at `name`.
+pub(crate) async fn take_turns<'a>(
+    turns: &'a Semaphore,
+    count: u32,
+    client: &LockClient,
+    name: &str,
+    deadline: Moment,
+) -> Result<SemaphorePermit<'a>, LockError> {
+    if let Ok(permit) = turns.try_acquire_many(count) {
+        return Ok(permit);
+    }
+    let waited = deadline - Moment::now();
+    // Boxed, to keep this rare wait out of the size of every caller's future.
+    Box::pin(async {
+        tokio::select! {
+            biased;
+            Ok(permit) = turns.acquire_many(count) => Ok(permit),
+            slept = client.keeper.engine.sleep(name, waited) => {
+                slept.and(Err(LockError::Busy { name: name.into(), waited }))
+            }
+        }
+    })
+    .await
 }

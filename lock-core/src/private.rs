@@ -7,6 +7,8 @@ use std::time::Duration;
 use crate::enclose::Enclosed;
 pub use crate::request::Site;
 use crate::telemetry::Origin;
+use crate::transaction::Enclosure;
+pub use crate::transaction::handed::{Argument, Handed, Source};
 use crate::{Hold, LockClient, LockError, LockGuard, LockRequest, client};
 
 pub fn request(
@@ -15,6 +17,11 @@ pub fn request(
     site: &'static Site,
 ) -> LockRequest {
     LockRequest::new(client, names).site(site)
+}
+
+pub fn refuse_if_unmanaged(mut request: LockRequest, is_unmanaged: bool) -> LockRequest {
+    request.in_unmanaged_transaction |= is_unmanaged;
+    request
 }
 
 pub fn acquire(request: LockRequest) -> impl Future<Output = Result<LockGuard, LockError>> + Send {
@@ -80,6 +87,14 @@ impl<T, E> Output<Result<T, E>> {
         body: F,
     ) -> Enclosed<F> {
         guard.enclose(body)
+    }
+
+    pub fn enclose_in_transaction<F: Future<Output = Result<T, E>>>(
+        self,
+        enclosure: Enclosure,
+        body: F,
+    ) -> impl Future<Output = Result<F::Output, LockError>> {
+        enclosure.enclose(body)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::info::Mode;
 use crate::limits::{LEASES, MAX_NAMES, MAX_SPAN, check_name};
 use crate::store::{Access, Name};
 use crate::telemetry::Origin;
+use crate::transaction::handed::UNMANAGED;
 
 /// What happens to a running body when its lock is lost. Either way the call returns
 /// [`LockError::Lost`], unless the body fails first.
@@ -55,6 +56,8 @@ pub struct LockRequest {
     pub(crate) backoff: Option<Box<Range<Duration>>>,
     pub(crate) max_waiters: Option<usize>,
     pub(crate) on_lost: OnLost,
+    /// The annotated function was handed a transaction that will outlive this lock.
+    pub(crate) in_unmanaged_transaction: bool,
     mode: Option<Mode>,
     permits: Option<u32>,
     stripes: Option<u32>,
@@ -75,6 +78,7 @@ impl LockRequest {
             backoff: None,
             max_waiters: None,
             on_lost: OnLost::default(),
+            in_unmanaged_transaction: false,
             mode: None,
             permits: None,
             stripes: None,
@@ -197,6 +201,9 @@ impl LockRequest {
             return Err(LockError::invalid(self.first_name(), reason));
         }
         self.names.iter().try_for_each(|name| check_name(name))?;
+        if self.in_unmanaged_transaction {
+            return Err(LockError::misuse(self.first_name(), UNMANAGED));
+        }
         if let Some(stripes) = self.stripes {
             let chosen = self
                 .stripe()

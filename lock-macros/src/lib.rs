@@ -61,6 +61,44 @@ pub fn distributed_lock(options: TokenStream, item: TokenStream) -> TokenStream 
     pipeline::run(Kind::Lock, options.into(), item.into()).into()
 }
 
+/// Runs an async function in a database transaction, under a distributed lock.
+///
+/// The order is lock, begin, body, commit (or roll back, on anything but `Ok`), release. The
+/// database's own lock on each name backs up the one in Redis, so two conflicting transactions
+/// never overlap. `Ok` means committed.
+///
+/// ```no_run
+/// use lock_core::transaction::{Database, Transaction};
+/// use lock_core::transactional_locked;
+///
+/// #[transactional_locked(key = "counter:<id>", db = pool)]
+/// async fn count(pool: &impl Database, id: u32) -> Result<(), Box<dyn std::error::Error>> {
+///     tx.execute(format!("UPDATE counters SET n = n + 1 WHERE id = {id}")).await?;
+///     Ok(())
+/// }
+/// ```
+///
+/// It has every option of [`macro@distributed_lock`] but `permits`, and these:
+///
+/// | Option | Meaning | Default |
+/// |---|---|---|
+/// | `db = expr` | A pool, to begin a transaction; or an enclosing call's `tx`, to join it in a savepoint | required |
+/// | `tx = name` | The body's name for the transaction, a `&mut` to the driver's own type | `tx` |
+/// | `isolation = "serializable"` | Also `"read committed"`, `"repeatable read"`, or an `Isolation` | the database's |
+///
+/// The features `sqlx-postgres`, `sqlx-mysql`, `sqlx-sqlite` and `sea-orm` of `lock-core` bring the
+/// drivers.
+///
+/// # Cancel safety
+///
+/// Dropping the call rolls back in the background, unless the body has returned `Ok`: then the
+/// commit goes on. Either way the release comes last. Dropping a call that has joined a
+/// transaction makes that transaction roll back.
+#[proc_macro_attribute]
+pub fn transactional_locked(options: TokenStream, item: TokenStream) -> TokenStream {
+    pipeline::run(Kind::Transaction, options.into(), item.into()).into()
+}
+
 /// Limits how often an async function runs, across all processes.
 ///
 /// A call over the limit fails with `LockError::RateLimited`, and its body does not run.

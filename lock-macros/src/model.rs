@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use proc_macro2::Span;
 use syn::{Expr, Ident, Path, Result, parse_quote};
 
 use crate::function::Function;
@@ -47,6 +48,15 @@ pub(crate) struct Lock {
     /// A variant of `OnLost`.
     pub on_lost: Option<&'static str>,
     pub hold: Option<Ident>,
+    pub transaction: Option<Transaction>,
+}
+
+pub(crate) struct Transaction {
+    pub db: Expr,
+    /// The body's name for it.
+    pub name: Ident,
+    /// A variant of `Isolation`.
+    pub isolation: Option<Value<&'static str>>,
 }
 
 pub(crate) fn crate_path(options: &Options) -> Result<Path> {
@@ -69,10 +79,17 @@ impl Layer {
             map_err: options.read("map_err", values::expression)?,
             client: options.read("client", values::expression)?,
             action: match options.kind {
-                Kind::Lock => Action::Lock(Box::new(Lock::new(options)?)),
+                Kind::Lock | Kind::Transaction => Action::Lock(Box::new(Lock::new(options)?)),
                 Kind::RateLimit => Action::RateLimit(values::rate(options.require("rate")?)?),
             },
         })
+    }
+
+    pub(crate) fn transaction(&self) -> Option<&Transaction> {
+        match &self.action {
+            Action::Lock(lock) => lock.transaction.as_ref(),
+            Action::RateLimit(_) => None,
+        }
     }
 
     pub(crate) fn has_one_name(&self) -> bool {
@@ -97,6 +114,42 @@ impl Lock {
             max_waiters: count("max_waiters", u32::MAX)?,
             on_lost: choice("on_lost", ["Cancel", "Finish"])?,
             hold: options.read("hold", values::binding)?,
+            transaction: match options.kind {
+                Kind::Transaction => Some(Transaction::new(options)?),
+                Kind::Lock | Kind::RateLimit => None,
+            },
         })
     }
+}
+
+impl Transaction {
+    fn new(options: &Options) -> Result<Self> {
+        Ok(Self {
+            db: values::expression(options.require("db")?)?,
+            name: transaction_name(options)?,
+            isolation: options.read("isolation", values::isolation)?,
+        })
+    }
+
+    /// The variable that `db` is, looking through `&mut *` and the like.
+    pub(crate) fn source(&self) -> Option<&Ident> {
+        let mut db = &self.db;
+        loop {
+            db = match db {
+                Expr::Path(path) => return path.path.get_ident(),
+                Expr::Group(inner) => &inner.expr,
+                Expr::Paren(inner) => &inner.expr,
+                Expr::Reference(inner) => &inner.expr,
+                Expr::Unary(inner) => &inner.expr,
+                _ => return None,
+            };
+        }
+    }
+}
+
+pub(crate) fn transaction_name(options: &Options) -> Result<Ident> {
+    // With the span of a token that the user wrote, the name is visible under `macro_rules!` too.
+    let span = (options.get("db")).map_or_else(Span::call_site, |db| db.name.span());
+    let written = options.read("tx", values::binding)?;
+    Ok(written.unwrap_or_else(|| Ident::new("tx", span)))
 }

@@ -8,6 +8,7 @@ use syn::{Error, Expr, Ident, LitStr, Result, Token};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Lock,
+    Transaction,
     RateLimit,
 }
 
@@ -39,6 +40,12 @@ const LOCK: &[Spec] = &[
     ("hold", "hold = hold"),
 ];
 
+const TRANSACTION: &[Spec] = &[
+    ("db", "db = self.pool"),
+    ("tx", "tx = txn"),
+    ("isolation", r#"isolation = "read committed""#),
+];
+
 const RATE_LIMIT: &[Spec] = &[("rate", r#"rate = "100/s""#)];
 
 /// What other lock libraries call our options.
@@ -48,23 +55,28 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("ttl", "lease"),
     ("expire", "lease"),
     ("limit", "rate"),
+    ("pool", "db"),
+    ("database", "db"),
 ];
 
 impl Kind {
-    pub(crate) const ALL: &[Self] = &[Self::Lock, Self::RateLimit];
+    pub(crate) const ALL: &[Self] = &[Self::Lock, Self::Transaction, Self::RateLimit];
 
     pub(crate) fn attribute(self) -> &'static str {
         match self {
             Self::Lock => "distributed_lock",
+            Self::Transaction => "transactional_locked",
             Self::RateLimit => "rate_limited",
         }
     }
 
     fn specs(self) -> impl Iterator<Item = &'static Spec> {
-        COMMON.iter().chain(match self {
-            Self::Lock => LOCK,
-            Self::RateLimit => RATE_LIMIT,
-        })
+        let groups: &[&[Spec]] = match self {
+            Self::Lock => &[COMMON, LOCK],
+            Self::Transaction => &[COMMON, LOCK, TRANSACTION],
+            Self::RateLimit => &[COMMON, RATE_LIMIT],
+        };
+        groups.iter().copied().flatten()
     }
 
     fn example(self, option: &str) -> Option<&'static str> {

@@ -37,6 +37,7 @@ pub(crate) fn run(kind: Kind, options: TokenStream, tokens: TokenStream) -> Toke
         let stack = stack.collect::<Result<Vec<_>>>()?;
         let function = Function::new(item.clone(), kind.attribute())?;
         let layers = layers(&stack, &function)?;
+        validate::stack(&stack)?;
         validate::output(&function, kind.attribute())?;
         if function.renames_an_argument() && item.attrs.iter().any(is_instrument) {
             return Ok(instrument_first(original, kind, &layers[0], options));
@@ -50,6 +51,9 @@ pub(crate) fn run(kind: Kind, options: TokenStream, tokens: TokenStream) -> Toke
                 .iter()
                 .flatten()
                 .for_each(|options| declare_bindings(options, &mut item));
+            if kind == Kind::Transaction || item.attrs.iter().any(is_transactional) {
+                declare_transaction(stack.iter().flatten(), &error, &mut item);
+            }
             with_error(error, item)
         })
 }
@@ -69,6 +73,10 @@ fn is_named(attribute: &Attribute, name: &str) -> bool {
 
 fn is_instrument(attribute: &Attribute) -> bool {
     is_named(attribute, "instrument")
+}
+
+fn is_transactional(attribute: &Attribute) -> bool {
+    is_named(attribute, Kind::Transaction.attribute())
 }
 
 fn take_options(attribute: &mut Attribute) -> Option<Result<Options>> {
@@ -119,5 +127,22 @@ fn declare_bindings(options: &Options, item: &mut ItemFn) {
         let declaration =
             parse_quote!(let #hold: &#krate::Hold = ::core::option::Option::None.unwrap(););
         body.stmts.insert(0, declaration);
+    }
+}
+
+/// The transaction's type is not known here. Given an error for its value, the compiler says no
+/// more about its uses, and it prints two equal errors once.
+fn declare_transaction<'a>(
+    mut stack: impl Iterator<Item = &'a Options>,
+    error: &Error,
+    item: &mut ItemFn,
+) {
+    let options = stack.find(|options| options.kind == Kind::Transaction);
+    let name = options.and_then(|options| model::transaction_name(options).ok());
+    let name = name.unwrap_or_else(|| format_ident!("tx"));
+    if let Some(body) = function::body_of(item)
+        && let Some(error) = error.into_iter().next().map(Error::into_compile_error)
+    {
+        body.stmts.insert(0, parse_quote!(let #name = #error;));
     }
 }

@@ -6,20 +6,33 @@ use syn::ext::IdentExt;
 use syn::{Error, Result, Type};
 
 use crate::function::Function;
-use crate::model::{Action, Layer, Lock, Wait};
+use crate::model::{Action, Layer, Lock, Transaction, Wait};
 use crate::options::Options;
 use crate::values::{Fallback, Value};
 
 const MIN_LEASE: Duration = Duration::from_millis(100);
+const MAX_TRANSACTION_NAMES: u32 = 1000;
 const MIN_PERIOD: Duration = Duration::from_millis(1);
 const MAX_HOLD: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 pub(crate) fn layer(layer: &Layer, options: &Options, function: &Function) -> Result<()> {
     let rules = Rules(options);
     match &layer.action {
-        Action::Lock(lock) => rules.lock(layer, lock, function),
+        Action::Lock(lock) => {
+            rules.lock(layer, lock, function)?;
+            (lock.transaction.iter()).try_for_each(|own| rules.transaction(lock, own, function))
+        }
         Action::RateLimit(rate) => rules.rate_limit(layer, rate),
     }
+}
+
+/// Two transactions on one function would be refused on every call.
+pub(crate) fn stack(stack: &[&Options]) -> Result<()> {
+    let Some(second) = stack.iter().filter_map(|options| options.get("db")).nth(1) else {
+        return Ok(());
+    };
+    let message = "a function has one transaction; list every name in the first one's `keys`";
+    Err(Error::new(second.name.span(), message))
 }
 
 /// Catches the results that are plainly no `Result`. Any other name may be an alias of one, and
@@ -107,6 +120,37 @@ impl Rules<'_> {
                 .is_some_and(|hold| function.names().contains(&hold.unraw().to_string())),
             "this name would hide the argument of the same name; choose another",
         )
+    }
+
+    fn transaction(&self, lock: &Lock, own: &Transaction, function: &Function) -> Result<()> {
+        self.refuse(
+            "permits",
+            true,
+            "a transaction cannot have `permits`, since no database has such a lock; \
+             put `#[distributed_lock(key = \"..\", permits = ..)]` above this attribute",
+        )?;
+        self.refuse_value(
+            "stripes",
+            lock.stripe_by.is_none()
+                && matches!(lock.stripes, Some(Value::Known(all)) if all > MAX_TRANSACTION_NAMES),
+            "a transaction can lock at most 1,000 names; use fewer stripes, or add `stripe_by`",
+        )?;
+        let name = own.name.unraw();
+        self.refuse_value(
+            "hold",
+            (lock.hold.as_ref()).is_some_and(|hold| hold.unraw() == name),
+            "this is the transaction's name; choose another",
+        )?;
+        let hides = function.names().contains(&name.to_string())
+            && own.source().is_none_or(|source| source.unraw() != name);
+        if hides {
+            let message = format!(
+                "the body's transaction `{name}` would hide the argument of the same name; \
+                 join that argument with `db = {name}`, or choose another name, as in `tx = txn`"
+            );
+            return Err(Error::new(name.span(), message));
+        }
+        Ok(())
     }
 
     fn rate_limit(&self, layer: &Layer, rate: &Value<(u32, Duration)>) -> Result<()> {

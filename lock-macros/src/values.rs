@@ -114,6 +114,17 @@ pub(crate) fn choice(entry: &Entry, variants: [&'static str; 2]) -> Result<&'sta
         .ok_or_else(|| entry.expected(&format!("{one:?} or {other:?}")))
 }
 
+/// A level in any usual spelling, as the name of its `Isolation` variant; or an expression.
+pub(crate) fn isolation(entry: &Entry) -> Result<Value<&'static str>> {
+    const LEVELS: &str = r#""read committed", "repeatable read" or "serializable""#;
+    text(entry, LEVELS, |text| {
+        let letters = text.replace([' ', '_', '-'], "");
+        let mut variants = ["ReadCommitted", "RepeatableRead", "Serializable"].into_iter();
+        (variants.find(|variant| variant.eq_ignore_ascii_case(&letters)))
+            .ok_or_else(|| format!("`isolation` takes {LEVELS}"))
+    })
+}
+
 pub(crate) fn flag(entry: &Entry) -> Result<bool> {
     let name = &entry.name;
     syn::parse2::<syn::LitBool>(entry.value.to_token_stream())

@@ -1,6 +1,7 @@
 //! The keeper: one thread per client, with its own runtime, for all that must not depend on a
 //! caller's: timers, renewals, notices and background releases.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -30,6 +31,8 @@ const SHUTDOWN_POLL: Duration = Duration::from_millis(5);
 pub(crate) struct Keeper {
     pub(crate) engine: Arc<Engine>,
     pub(crate) settings: Settings,
+    /// A PostgreSQL server's default level was above READ COMMITTED, so transactions ask first.
+    pub(crate) met_strict_default: AtomicBool,
     /// Stops the thread when set, or dropped.
     stop: watch::Sender<()>,
     /// Closes when the thread has ended.
@@ -65,6 +68,7 @@ impl Keeper {
         Ok(Self {
             engine,
             settings: kept,
+            met_strict_default: AtomicBool::new(false),
             stop,
             running,
             thread,

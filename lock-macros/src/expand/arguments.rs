@@ -9,16 +9,40 @@ use crate::function::{Argument, Function, Whole};
 
 /// Makes an `async move` block own every argument, used or not, so that all drop before the
 /// release. Captures drop in order of first mention, and a function's arguments in reverse.
-pub(super) fn capture(function: &Function) -> TokenStream {
-    let mentions = function
-        .arguments
-        .iter()
-        .rev()
-        .map(|argument| match &argument.whole {
-            Some(whole) => mention(argument, std::slice::from_ref(&whole.name)),
-            None => mention(argument, &argument.bindings),
-        });
+///
+/// It leaves out `lent`, which a transaction has borrowed for the whole of the body.
+pub(super) fn capture(function: &Function, lent: Option<&Ident>) -> TokenStream {
+    let mentions = function.arguments.iter().rev().map(|argument| {
+        let mut names = match &argument.whole {
+            Some(whole) => vec![whole.name.clone()],
+            None => argument.bindings.clone(),
+        };
+        names.retain(|name| Some(name) != lent);
+        mention(argument, &names)
+    });
     mentions.collect()
+}
+
+/// Statements that mark `request` for refusal if an argument is a transaction that no enclosing
+/// call manages. The arguments must be unpacked.
+pub(super) fn check_handed(
+    function: &Function,
+    private: &TokenStream,
+    request: &Ident,
+) -> TokenStream {
+    let checks = function.arguments.iter().flat_map(|argument| {
+        let conditions = &argument.conditions;
+        argument.bindings.iter().map(move |name| {
+            quote! {
+                #(#conditions)*
+                let #request = {
+                    use #private::Handed as _;
+                    #private::refuse_if_unmanaged(#request, (&&&&&#private::Argument(&#name)).is_unmanaged())
+                };
+            }
+        })
+    });
+    checks.collect()
 }
 
 pub(super) fn unpack_for_body(function: &Function) -> TokenStream {

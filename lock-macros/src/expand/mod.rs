@@ -14,6 +14,7 @@
 mod arguments;
 mod names;
 mod request;
+mod transaction;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -31,8 +32,12 @@ pub(crate) fn function(function: Function, layers: &[Layer]) -> ItemFn {
     let statements = &function.body.stmts;
     let braces = ours_at(function.body.brace_token.span.join());
     let body = quote_spanned!(braces=> #unpack { #(#statements)* });
-    let body = layers.iter().rev().fold(body, |body, layer| {
-        Expansion::new(&function, layer).around(body)
+    let first_lock = (layers.iter()).position(|layer| matches!(layer.action, Action::Lock(_)));
+    let lent = layers
+        .iter()
+        .find_map(|layer| layer.transaction()?.source());
+    let body = (layers.iter().enumerate().rev()).fold(body, |body, (index, layer)| {
+        Expansion::new(&function, layer, lent, first_lock == Some(index)).around(body)
     });
     function.with_body(body)
 }
@@ -50,7 +55,9 @@ fn local(name: &str) -> Ident {
 struct Steps {
     /// Builds the request; it may borrow the arguments.
     request: TokenStream,
-    /// The function of `__private` that turns the request into a future of `Result<_, LockError>`.
+    /// Statements to follow it.
+    setup: TokenStream,
+    /// Turns `local("request")` into a future of `Result<_, LockError>`.
     enter: TokenStream,
     /// The variant of `LockError` that a plain `fallback` answers.
     refusal: TokenStream,
@@ -61,6 +68,10 @@ struct Steps {
 struct Expansion<'a> {
     function: &'a Function,
     layer: &'a Layer,
+    /// The variable that `db` names.
+    lent: Option<&'a Ident>,
+    /// Whether this layer looks for transactions among the arguments. One lock is enough.
+    checks_handed: bool,
     private: TokenStream,
     /// The function's result, in a form that an expression may name.
     output: Type,
@@ -68,7 +79,12 @@ struct Expansion<'a> {
 }
 
 impl<'a> Expansion<'a> {
-    fn new(function: &'a Function, layer: &'a Layer) -> Self {
+    fn new(
+        function: &'a Function,
+        layer: &'a Layer,
+        lent: Option<&'a Ident>,
+        checks_handed: bool,
+    ) -> Self {
         let krate = &layer.krate;
         let mut output = function.output.clone().unwrap_or_else(|| parse_quote!(()));
         let output_span = ours_at(output.span());
@@ -76,6 +92,8 @@ impl<'a> Expansion<'a> {
         Self {
             function,
             layer,
+            lent,
+            checks_handed,
             private: quote!(#krate::__private),
             output,
             output_span,
@@ -84,28 +102,33 @@ impl<'a> Expansion<'a> {
 
     fn around(&self, body: TokenStream) -> TokenStream {
         let Self { private, .. } = self;
+        let [request, entered, convert] = ["request", "entered", "convert"].map(local);
         let Steps {
             request: build,
+            setup,
             enter,
             refusal,
             run,
         } = match &self.layer.action {
-            Action::Lock(lock) => Steps {
-                request: self.lock_request(lock),
-                enter: quote!(acquire),
-                refusal: quote!(Busy),
-                run: self.enclose(lock, body),
+            Action::Lock(lock) => match &lock.transaction {
+                Some(transaction) => self.transaction_steps(lock, transaction, body),
+                None => Steps {
+                    request: self.lock_request(lock),
+                    setup: TokenStream::new(),
+                    enter: quote!(#private::acquire(#request)),
+                    refusal: quote!(Busy),
+                    run: self.enclose(lock, body),
+                },
             },
             Action::RateLimit(rate) => Steps {
                 request: self.rate_request(rate),
-                enter: quote!(admit),
+                setup: TokenStream::new(),
+                enter: quote!(#private::admit(#request)),
                 refusal: quote!(RateLimited),
                 run: self.typed(body),
             },
         };
-        let [request, entered, convert, output] =
-            ["request", "entered", "convert", "output"].map(local);
-        let declare_output = self.declare_output();
+        let (output, declare_output) = (local("output"), self.declare_output());
         let borrow = arguments::unpack_by_reference(self.function);
         let map_err = self.layer.map_err.iter();
         let refused = self.refused(refusal);
@@ -113,7 +136,8 @@ impl<'a> Expansion<'a> {
             #declare_output
             let #request = { #borrow #build };
             #(let #convert = #output.converter(#map_err);)*
-            match #private::#enter(#request).await {
+            #setup
+            match #enter.await {
                 ::core::result::Result::Ok(#entered) => { #run }
                 #refused
             }
@@ -123,19 +147,20 @@ impl<'a> Expansion<'a> {
     /// Runs the body under the guard. As an async block, its `return` and `?` cannot skip the release.
     fn enclose(&self, lock: &Lock, body: TokenStream) -> TokenStream {
         let Self { private, .. } = self;
-        let [guard, shared, result, error] = ["entered", "hold", "result", "error"].map(local);
-        let hold = lock.hold.as_ref().map(|hold| {
-            (
-                quote!(let #shared = #private::share(&#guard);),
-                quote!(let #hold = &#shared;),
-            )
-        });
-        let (share, bind) = hold.unzip();
+        let guard = local("entered");
+        let (share, bind) = share_hold(lock, quote!(#private::share(&#guard)));
         let body = self.owning_block(quote!(#bind #body));
-        let (output, failure) = (local("output"), self.failure());
+        let output = local("output");
+        let result = self.result_of(quote!(#output.enclose(#guard, #body)));
+        quote!(#share #result)
+    }
+
+    /// The function's result, from a future of `Result<that, LockError>`.
+    fn result_of(&self, future: TokenStream) -> TokenStream {
+        let [result, error] = ["result", "error"].map(local);
+        let failure = self.failure();
         quote! {
-            #share
-            match #output.enclose(#guard, #body).await {
+            match #future.await {
                 ::core::result::Result::Ok(#result) => #result,
                 ::core::result::Result::Err(#error) => #failure,
             }
@@ -144,7 +169,7 @@ impl<'a> Expansion<'a> {
 
     /// An async block that owns every argument and has the function's result type.
     fn owning_block(&self, body: TokenStream) -> TokenStream {
-        let capture = arguments::capture(self.function);
+        let capture = arguments::capture(self.function, self.lent);
         let body = self.typed(quote!(#capture #body));
         quote!(async move { #body })
     }
@@ -202,6 +227,13 @@ impl<'a> Expansion<'a> {
         };
         quote!(#output.failed(#converted))
     }
+}
+
+/// For the option `hold`: a statement to go before the body, and one to go in it.
+fn share_hold(lock: &Lock, share: TokenStream) -> (Option<TokenStream>, Option<TokenStream>) {
+    let shared = local("hold");
+    let statements = |hold| (quote!(let #shared = #share;), quote!(let #hold = &#shared;));
+    lock.hold.as_ref().map(statements).unzip()
 }
 
 /// An expression without its outer braces, which inside a block would be `unused_braces`.

@@ -7,7 +7,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
-use super::{Expansion, local, ours_at};
+use super::{Expansion, arguments, local, ours_at};
 use crate::keys::Key;
 use crate::model::{Lock, Wait};
 use crate::values::Value;
@@ -53,9 +53,12 @@ impl Expansion<'_> {
 
         let site = self.site();
         let (request, names, client) = (local("request"), self.names(), self.client());
+        let handed =
+            (self.checks_handed).then(|| arguments::check_handed(self.function, private, &request));
         // Two statements, so that no temporary of a name lives over an `.await` in a setting.
         quote! {
             let #request = #private::request(#client, #names, #site);
+            #handed
             #request #wait #(#settings)*
         }
     }

@@ -4,15 +4,18 @@
 //! cause, since the only callers are tests.
 
 mod cluster;
+mod database;
 mod port;
 mod process;
 mod proxy;
 mod sentinel;
 mod server;
 mod slot;
+mod sql_proxy;
 mod wait;
 
 pub use cluster::{Cluster, Migration};
+pub use database::DatabaseServer;
 pub use port::Port;
 pub use process::Process;
 pub use proxy::{Proxy, Recording, Request, Trap};
@@ -20,4 +23,5 @@ pub use rustix::process::Signal;
 pub use sentinel::Sentinel;
 pub use server::{RedisServer, ServerBuilder};
 pub use slot::slot_of;
+pub use sql_proxy::{HeldReply, SqlProxy};
 pub use wait::{PATIENCE, eventually, eventually_blocking, within};

@@ -1,0 +1,65 @@
+//! From a held lock to a transaction that has its guards, and a snapshot no older than they are.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::dialect::{self, Dialect, Isolation};
+use super::driver::{Database, DriverError};
+use super::guards::{Guards, Patience};
+use crate::error::LockError;
+use crate::hold::Hold;
+
+/// Returns the transaction and its level. After an error, nothing is left open.
+pub(super) async fn open<D: Database>(
+    db: &D,
+    hold: &Hold,
+    isolation: Option<Isolation>,
+    patience: &Patience,
+) -> Result<(D::Transaction, Isolation), LockError> {
+    let (dialect, guards) = (db.dialect(), Guards::of(hold));
+    let failed = |error: DriverError| error.in_begin(hold);
+    let strict_default = &hold.client().keeper.met_strict_default;
+
+    let mut guarded = None;
+    if dialect == Dialect::Postgres && (isolation.is_some() || !strict_default.load(Relaxed)) {
+        let sql = dialect::begin_guarded(isolation, &guards.ids, guards.shared);
+        match db.begin(sql).await {
+            Ok(tx) => guarded = Some(tx),
+            Err(error) if dialect::declined(&error) => {}
+            Err(error) => return Err(failed(error)),
+        }
+    }
+    let has_guards = guarded.is_some();
+    let mut tx = match guarded {
+        Some(tx) => tx,
+        None => db.begin(dialect.begin(isolation)).await.map_err(failed)?,
+    };
+
+    let prepared = async {
+        let default_level = match has_guards {
+            true => Isolation::ReadCommitted,
+            false => guards.take(dialect, &mut tx, hold, patience).await?,
+        };
+        let level = isolation.filter(|_| dialect != Dialect::Sqlite);
+        let level = level.unwrap_or(default_level);
+        if dialect == Dialect::Postgres && level > Isolation::ReadCommitted {
+            strict_default.fetch_or(isolation.is_none(), Relaxed);
+            let renewed = dialect::renew_snapshot(&mut tx, &guards.ids, guards.shared);
+            renewed.await.map_err(failed)?;
+        }
+        Ok(level)
+    };
+    match prepared.await {
+        Ok(level) => Ok((tx, level)),
+        Err(error) => {
+            roll_back::<D>(dialect, tx, hold).await;
+            Err(error)
+        }
+    }
+}
+
+pub(super) async fn roll_back<D: Database>(dialect: Dialect, mut tx: D::Transaction, hold: &Hold) {
+    dialect.abandon_guards(&mut tx).await;
+    if let Err(cause) = D::rollback(tx).await {
+        tracing::warn!(lock = hold.first_name(), %cause, "the transaction's rollback failed");
+    }
+}
