@@ -107,6 +107,15 @@ impl Settings {
         self.prefix.as_deref().unwrap_or(default)
     }
 
+    /// A Java reader's renewal sets the expiry of every hold on its name to Java's own timeout, so
+    /// a longer lease cannot be relied on. The floor leaves a holder the second it needs to enter.
+    pub(crate) fn longest_proof(&self) -> Duration {
+        match self.redisson_interop {
+            true => self.watchdog_timeout.max(Duration::from_secs(2)),
+            false => Duration::MAX,
+        }
+    }
+
     pub(crate) fn validate(&self) -> Result<(), LockError> {
         let reason = if !LEASES.contains(&self.watchdog_timeout) {
             "watchdog_timeout must be between 100 ms and 30 days"

@@ -26,6 +26,8 @@ pub(super) struct Context {
     pub(super) heartbeat: Duration,
     /// How long a hold may last before it is reported.
     pub(super) warn_after: Duration,
+    /// The most that one request proves, however long a lease it asks for.
+    pub(super) longest_proof: Duration,
     /// Where in the program the callers that arrive next come from.
     pub(super) origin: Origin,
     /// By due time and the id of a ticket, an owner or a call.
@@ -50,6 +52,7 @@ impl Context {
             response_timeout,
             heartbeat: Duration::ZERO,
             warn_after: Duration::MAX,
+            longest_proof: Duration::MAX,
             origin: Origin::default(),
             timers: BTreeMap::new(),
             actions: Actions::default(),

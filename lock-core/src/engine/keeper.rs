@@ -132,6 +132,7 @@ async fn connect(settings: &Settings) -> Result<Arc<Engine>, LockError> {
     let store = store::open(settings, listener, &keeper_runtime)?;
     let mut gates = Gates::new(settings.response_timeout);
     gates.cx.warn_after = settings.warn_after;
+    gates.cx.longest_proof = settings.longest_proof();
     let state = State {
         gates,
         calls: HashMap::default(),

@@ -132,7 +132,7 @@ impl Gate {
         let (sent, kind, bidder) = (bid.exchange.sent, bid.kind, bid.bidder);
         match answer {
             Ok(Reply::Granted { token }) => {
-                let proved = proved_by(sent, kind.ttl);
+                let proved = proved_by(sent, kind.ttl, cx);
                 if is_enough_to_enter(proved, kind, cx.now) {
                     self.win(owner, token, proved, false, cx);
                 } else {
@@ -193,7 +193,7 @@ impl Gate {
         let Some(bid) = self.bids.get_mut(&owner) else {
             return;
         };
-        let proved = proved_by(bid.exchange.sent, valid);
+        let proved = proved_by(bid.exchange.sent, valid, cx);
         if attempt == bid.exchange.attempt && is_enough_to_enter(proved, bid.kind, cx.now) {
             self.win(owner, token, proved, true, cx);
         } else {

@@ -67,7 +67,8 @@ struct Pending {
 }
 
 /// Until when a request sent at `sent` for `ttl` proves a hold, allowing for clock drift.
-pub(super) fn proved_by(sent: Moment, ttl: Duration) -> Moment {
+pub(super) fn proved_by(sent: Moment, ttl: Duration, cx: &Context) -> Moment {
+    let ttl = ttl.min(cx.longest_proof);
     sent + ttl.saturating_sub(ttl / 100 + Duration::from_millis(2))
 }
 
@@ -182,7 +183,7 @@ impl Grant {
         let Op::Extend { ttl, downgrade, .. } = request.op else {
             return;
         };
-        self.proved = self.proved.max(proved_by(request.sent, ttl));
+        self.proved = self.proved.max(proved_by(request.sent, ttl, cx));
         self.downgrading &= !downgrade;
         self.tickets().for_each(|ticket| ticket.prove(self.proved));
         for pending in self
