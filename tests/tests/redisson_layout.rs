@@ -1,7 +1,7 @@
 //! What `redisson_interop` does to Redis, as far as that shows without Java. The rest is in `interop/`.
 
 use lock_core::{ClientBuilder, LockClient, LockError, Mode, Settings};
-use lock_harness::{Cluster, RedisServer, eventually};
+use lock_harness::{Cluster, Proxy, RedisServer, eventually};
 use lock_tests::{
     assert_enters, assert_fails, assert_free, assert_taken, ms, patient_client, queue_up,
 };
@@ -35,6 +35,31 @@ async fn only_the_default_prefix_is_dropped() {
         assert_eq!(server.keys("*stock"), [key]);
         guard.release().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_client_without_the_setting_sends_nothing_for_java() {
+    let server = RedisServer::start();
+    let proxy = Proxy::start(&server);
+    let for_java = proxy.record(|request| request.mentions("redisson"));
+    let connect = async || patient_client().url(proxy.url()).connect().await.unwrap();
+    let (holder, client) = (connect().await, connect().await);
+    let guard = holder
+        .lock("stock")
+        .mode(Mode::Read)
+        .acquire()
+        .await
+        .unwrap();
+    assert_eq!(server.keys("*stock*"), ["lock:stock"]);
+    let waiter = queue_up(&holder, "stock", client.lock("stock")).await;
+    guard.release().await.unwrap();
+    assert_enters(waiter).await;
+    let calls: String = server.query(&["INFO", "commandstats"]);
+    assert!(
+        !calls.contains("cmdstat_pubsub") && !calls.contains("cmdstat_lindex"),
+        "{calls}"
+    );
+    assert_eq!(for_java.count(), 0);
 }
 
 #[tokio::test]

@@ -75,10 +75,10 @@ local function channels(key)
 end
 
 -- Rust clients listen on the first two channels too, and on a twin that tells them from Java's.
-local function java_listeners(key, counter_command)
+local function java_listeners(key, count_command)
   local plain, read_write, fair = channels(key)
   local twin = 'redisson_lock__rust:' .. tagged(key)
-  local counts = redis.pcall('PUBSUB', counter_command, twin, plain, read_write, fair or twin)
+  local counts = redis.pcall('PUBSUB', count_command, twin, plain, read_write, fair or twin)
   if counts.err then
     return 0
   end
@@ -89,21 +89,23 @@ local function java_waiters(key)
   return java_listeners(key, 'NUMSUB') + (CLUSTER and java_listeners(key, 'SHARDNUMSUB') or 0)
 end
 
--- A cluster sends a classic message to all its nodes, so that is kept for those who need it.
-local function publish(channel, message)
-  local sent = CLUSTER and type(redis.pcall('SPUBLISH', channel, message)) == 'number'
-  if not sent or (redis.pcall('PUBSUB', 'NUMSUB', channel)[2] or 0) > 0 then
-    redis.pcall('PUBLISH', channel, message)
+-- "0" wakes one waiter in each Java client. "1" wakes all that sleep, and so misses one whose
+-- refusal is still on its way, which would then sleep for the whole lease. A "0" waits for it.
+local function announce(key, command)
+  local plain, read_write, fair = channels(key)
+  local sent = redis.pcall(command, plain, '0')
+  redis.pcall(command, read_write, '1')
+  redis.pcall(command, read_write, '0')
+  if fair then
+    redis.pcall(command, fair, '0')
   end
+  return type(sent) == 'number'
 end
 
--- "0" wakes one waiter in each Java client, and "1" all of them.
+-- A cluster sends a classic message to all its nodes, so that is kept for those who need it.
 local function wake(key)
-  local plain, read_write, fair = channels(key)
-  publish(plain, '0')
-  publish(read_write, '1')
-  if fair then
-    publish(fair, '0')
+  if not (CLUSTER and announce(key, 'SPUBLISH')) or java_listeners(key, 'NUMSUB') > 0 then
+    announce(key, 'PUBLISH')
   end
 end
 
@@ -189,7 +191,7 @@ function layout.extend(key, owner, millis)
   lengthen(key, millis)
   if fields[1] == 'read' and millis > 0 then
     -- Only a batch of renewals runs while its slot migrates, when the timer may be on the other node.
-    if not sealed and timer(key, owner) and call('EXISTS', timer(key, owner)) == 0 then
+    if CLUSTER and not sealed and timer(key, owner) and call('EXISTS', timer(key, owner)) == 0 then
       error("the reader's timer is missing", 0)
     end
     lengthen_timer(key, owner, millis)

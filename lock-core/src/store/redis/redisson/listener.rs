@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use redis::{PushInfo, PushKind, RedisResult, Value};
+use redis::{PushInfo, PushKind, RedisError, RedisResult, Value};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, interval, sleep};
 
@@ -129,31 +129,31 @@ impl Listener {
         names
     }
 
+    /// Which kind of channel Java uses on a cluster depends on its version and its settings.
     async fn subscribe(&mut self, to: &mut Connection, names: &[Name]) -> Result<(), Failure> {
-        let mut outcome = self.try_subscribe(to, names).await;
-        let unknown = |error: &redis::RedisError| error.to_string().contains("unknown command");
-        if self.sharded && outcome.as_ref().is_err_and(unknown) {
-            self.sharded = false;
-            outcome = self.try_subscribe(to, names).await;
+        let mut outcome = self.send(to, "SUBSCRIBE", names).await;
+        if self.sharded && outcome.is_ok() {
+            // Stray braces put the channels in another slot, and then Java cannot use the name.
+            let names = names.iter().filter(|name| {
+                let channel = format!("{}{}", CHANNELS[0], self.tagged(name));
+                slot_of(channel.as_bytes()) == slot_of(self.key(name).as_bytes())
+            });
+            outcome = self
+                .send(to, "SSUBSCRIBE", &Vec::from_iter(names.cloned()))
+                .await;
+            let unknown = |error: &RedisError| error.to_string().contains("unknown command");
+            if outcome.as_ref().is_err_and(unknown) {
+                (self.sharded, outcome) = (false, Ok(()));
+            }
         }
         outcome.map_err(|error| from_error(&error))
     }
 
-    async fn try_subscribe(&self, to: &mut Connection, names: &[Name]) -> RedisResult<()> {
-        let verb = if self.sharded {
-            "SSUBSCRIBE"
-        } else {
-            "SUBSCRIBE"
-        };
+    async fn send(&self, to: &mut Connection, verb: &str, names: &[Name]) -> RedisResult<()> {
         let mut pipeline = redis::pipe();
-        for name in names {
-            let channels = CHANNELS.map(|start| format!("{start}{}", self.tagged(name)));
-            let key = format!("{}{name}", self.prefix);
-            // Stray braces put the channels in another slot, and then Java cannot use the name.
-            if !self.sharded || slot_of(channels[0].as_bytes()) == slot_of(key.as_bytes()) {
-                for channel in channels {
-                    pipeline.cmd(verb).arg(channel);
-                }
+        for tagged in names.iter().map(|name| self.tagged(name)) {
+            for start in CHANNELS {
+                pipeline.cmd(verb).arg(format!("{start}{tagged}"));
             }
         }
         if pipeline.is_empty() {
@@ -168,9 +168,13 @@ impl Listener {
             .try_for_each(|reply| reply.extract_error().map(drop))
     }
 
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
     /// The lock's key as Redisson writes it in the names of its channels.
     fn tagged(&self, name: &str) -> String {
-        let key = format!("{}{name}", self.prefix);
+        let key = self.key(name);
         if key.contains('{') {
             key
         } else {
