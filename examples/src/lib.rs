@@ -23,3 +23,7 @@ struct Guarantees;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 struct Testing;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/redisson.md")]
+struct Redisson;
