@@ -7,6 +7,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.logging.LogManager;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.redisson.Redisson;
@@ -25,6 +26,8 @@ public final class Driver {
     private static RedissonClient client;
 
     public static void main(String[] arguments) throws Exception {
+        // Netty complains at length about a client that is shut down in a hurry.
+        LogManager.getLogManager().reset();
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line; (line = input.readLine()) != null; ) {
             try {

@@ -13,6 +13,7 @@ use crate::java::Java;
 /// So long that no test passes by waiting for a lease to end.
 pub const LASTING: Duration = secs(600);
 
+/// The shared ones are slow to suspect a failure, so that a loaded machine causes no failover.
 pub enum Site {
     Single(&'static RedisServer),
     Sentinel(Arc<Sentinel>),
@@ -57,12 +58,25 @@ impl Site {
     }
 
     pub fn sentinel() -> Self {
-        static SENTINEL: LazyLock<Arc<Sentinel>> = LazyLock::new(|| Sentinel::start().into());
+        static SENTINEL: LazyLock<Arc<Sentinel>> = LazyLock::new(|| {
+            let patience = format!(
+                "sentinel down-after-milliseconds {} 60000",
+                Sentinel::SERVICE
+            );
+            let sentinel = RedisServer::builder().config(patience);
+            Sentinel::start_with(RedisServer::builder(), sentinel).into()
+        });
         Self::Sentinel(SENTINEL.clone())
     }
 
     pub fn cluster() -> Self {
-        static CLUSTER: LazyLock<Arc<Cluster>> = LazyLock::new(|| Cluster::start().into());
+        static CLUSTER: LazyLock<Arc<Cluster>> = LazyLock::new(|| {
+            let cluster = Cluster::start();
+            for node in cluster.nodes() {
+                node.run(&["CONFIG", "SET", "cluster-node-timeout", "60000"]);
+            }
+            cluster.into()
+        });
         Self::Cluster(CLUSTER.clone())
     }
 

@@ -13,6 +13,7 @@ use crate::site::{LASTING, Site, await_waiters, name, names, request};
 on_every_topology!(
     rust_wakes_java,
     java_wakes_rust,
+    rust_wakes_a_multi_lock_through_any_member,
     a_java_waiter_goes_before_rusts_queue,
     a_java_writer_holds_back_new_rust_readers,
     java_enters_when_hold_at_least_ends,
@@ -35,6 +36,26 @@ fn assert_prompt(what: &str, mut delays: Vec<Duration>) {
     assert!(median < ms(400), "{what} in {delays:?}");
 }
 
+/// The time from Rust's release of one kind and name until Java has another.
+async fn java_wakes_in(
+    rust: &LockClient,
+    java: &Java,
+    (held, name): (&str, &str),
+    (wanted, wanted_name): (&str, &str),
+) -> Duration {
+    let guard = request(rust, held, name).acquire().await.unwrap();
+    java.begin(&format!("lock {wanted} {wanted_name}"));
+    await_waiters(rust, name, 1).await;
+    // Java tries once more after it subscribes, and that must not be what lets it in.
+    assert_eq!(java.process().line_within(ms(50)), None);
+    let released = Instant::now();
+    guard.release().await.unwrap();
+    assert!(java.answer());
+    let delay = released.elapsed();
+    java.unlock(wanted, wanted_name);
+    delay
+}
+
 async fn assert_rust_wakes_java(rust: &LockClient, java: &Java) {
     let mut delays = Vec::new();
     for (held, wanted) in PAIRS
@@ -42,16 +63,7 @@ async fn assert_rust_wakes_java(rust: &LockClient, java: &Java) {
         .chain([("plain", "fair"), ("plain", "fenced")])
     {
         for name in names() {
-            let guard = request(rust, held, &name).acquire().await.unwrap();
-            java.begin(&format!("lock {wanted} {name}"));
-            await_waiters(rust, &name, 1).await;
-            // Java tries once more after it subscribes, and that must not be what lets it in.
-            assert_eq!(java.process().line_within(ms(50)), None);
-            let released = Instant::now();
-            guard.release().await.unwrap();
-            assert!(java.answer());
-            delays.push(released.elapsed());
-            java.unlock(wanted, &name);
+            delays.push(java_wakes_in(rust, java, (held, &name), (wanted, &name)).await);
         }
     }
     assert_prompt("Rust wakes Java", delays);
@@ -93,6 +105,16 @@ fn has_sharded_channels(server: &RedisServer) -> bool {
 
 async fn rust_wakes_java(site: &Site) {
     assert_rust_wakes_java(&site.rust(LASTING).await, &site.java(LASTING)).await;
+}
+
+async fn rust_wakes_a_multi_lock_through_any_member(site: &Site) {
+    let (rust, java) = (site.rust(LASTING).await, site.java(LASTING));
+    let members = [names(), names()].concat();
+    let (all, mut delays) = (members.join(","), Vec::new());
+    for member in &members {
+        delays.push(java_wakes_in(&rust, &java, ("plain", member), ("multi", &all)).await);
+    }
+    assert_prompt("Rust wakes a MultiLock", delays);
 }
 
 async fn java_wakes_rust(site: &Site) {
