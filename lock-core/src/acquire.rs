@@ -92,7 +92,7 @@ impl LockRequest {
         route: Route,
         tries: &mut Tries,
     ) -> Result<LockGuard, LockError> {
-        self.prepare()?;
+        self.prepare().map_err(|error| self.report_invalid(error))?;
         let client = self
             .client
             .take()
@@ -101,7 +101,8 @@ impl LockRequest {
             && (self.fair || matches!(self.access(), Access::Permit(_)))
         {
             let reason = "fair and permits need one queue, which a quorum of servers does not have";
-            return Err(LockError::invalid(self.first_name(), reason));
+            self.client = Some(client);
+            return Err(self.report_invalid(LockError::invalid(self.first_name(), reason)));
         }
         let probe = Probe::begin(&client.keeper.engine.telemetry, &self);
         let error = loop {
@@ -120,6 +121,17 @@ impl LockRequest {
         };
         probe.refused(&client.keeper.engine.telemetry, &self, &error);
         Err(error)
+    }
+
+    /// Counts a request that was refused before its wait as a failed call, and gives `error` back.
+    pub(crate) fn report_invalid(&self, error: LockError) -> LockError {
+        let client = self.client.clone().or_else(|| client::current("").ok());
+        // The error's name, unlike the request's, is there and of a length fit for a log.
+        if let (Some(client), LockError::InvalidRequest { name, .. }) = (client, &error) {
+            let telemetry = &client.keeper.engine.telemetry;
+            telemetry.invalid(&name.as_str().into(), self.origin, &error);
+        }
+        error
     }
 
     /// Pauses if another attempt is due after `error`, and otherwise gives it back.

@@ -26,6 +26,7 @@ pub use self::meters::HISTOGRAM_BUCKETS;
 use self::meters::Registry;
 use self::outlet::Outlet;
 pub(crate) use self::probe::Probe;
+use crate::error::LockError;
 use crate::store::Name;
 
 /// How many events can await the listeners.
@@ -85,6 +86,15 @@ impl Telemetry {
         self.emit(event, &Span::current());
     }
 
+    pub(crate) fn invalid(&self, name: &Name, origin: Origin, error: &LockError) {
+        let error = error.clone();
+        let event = LockEvent::new(name, origin, EventKind::Failed { error });
+        if let Some(meters) = self.registry.meters(origin.template()) {
+            meters.record(&event.kind);
+        }
+        self.emit(event, &Span::current());
+    }
+
     /// Delivers what is queued, for a short while at most, and ends the threads.
     pub(crate) fn close(&self) {
         let give_up = Instant::now() + DRAIN_TIME;
@@ -97,7 +107,9 @@ impl Telemetry {
     /// Logs and passes on an event of the call that is running on this thread.
     fn emit(&self, event: LockEvent, span: &Span) {
         if let Some(suppressed) = self.throttle.admit(&event.kind) {
-            log::write(&event, span.id(), suppressed);
+            // The call's own span may be filtered out while the caller's is not.
+            let parent = span.id().or_else(|| Span::current().id());
+            log::write(&event, parent, suppressed);
         }
         self.tell_listeners(event);
     }

@@ -27,16 +27,16 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(mut request: LockRequest) -> Result<Self, LockError> {
         let mut prepared = request.clone();
-        prepared.prepare()?;
+        (prepared.prepare()).map_err(|error| request.report_invalid(error))?;
         let name = request.first_name();
         if prepared.names.len() > MAX_NAMES {
             let reason = "a transaction can lock at most 1,000 names in one call";
-            return Err(LockError::invalid(name, reason));
+            return Err(request.report_invalid(LockError::invalid(name, reason)));
         }
         if matches!(request.access(), Access::Permit(_)) {
             let reason = "a transaction cannot have permits, since no database has such a lock; \
                  take the semaphore in an enclosing call";
-            return Err(LockError::invalid(name, reason));
+            return Err(request.report_invalid(LockError::invalid(name, reason)));
         }
         let client = prepared.client.map_or_else(|| client::current(name), Ok)?;
         request.client = Some(client.clone());
