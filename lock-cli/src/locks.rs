@@ -47,10 +47,10 @@ impl Listing {
     /// Its status and as many rows as fit in `height` lines.
     fn frame(&self, height: usize) -> String {
         let now = humantime::format_rfc3339_seconds(SystemTime::now());
-        let mut frame = format!("{now}  {} held\n", self.locks.len());
-        if let Some(failure) = &self.failure {
-            frame += &format!("{}\n", failure.message);
-        }
+        let mut frame = match &self.failure {
+            None => format!("{now}  {} held\n", self.locks.len()),
+            Some(failure) => format!("{now}\n{}\n", failure.message),
+        };
         frame += &view::rows(&self.locks[..self.locks.len().min(height)]);
         if frame.lines().count() > height {
             frame = frame.split_inclusive('\n').take(height - 1).collect();

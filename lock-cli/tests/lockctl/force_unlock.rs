@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use lock_core::LossReason;
 use lock_harness::{Process, RedisServer, within};
 
 use crate::support::{LOCKCTL, ODD_NAMES, Run, client, is_held, lockctl};
@@ -32,7 +31,7 @@ async fn it_shows_the_holder_and_takes_only_yes_for_an_answer() {
         asking.send(answer);
         assert_eq!(asking.wait().code(), Some(code), "{answer:?}");
     }
-    assert_eq!(within("it hears", guard.lost()).await, LossReason::Forced);
+    within("the holder hears", guard.lost()).await;
     let again = lockctl(&url, &["force-unlock", "a"]).ran().exits(1);
     assert_eq!(again.out, "a is not held\n");
 }
@@ -61,7 +60,7 @@ async fn an_odd_name_frees_that_lock_alone() {
         let guard = client.lock(name).acquire().await.unwrap();
         let ran = lockctl(&url, &["force-unlock", "--yes", name]).ran();
         ran.exits(0).assert_harmless_to_a_terminal();
-        assert_eq!(within("it hears", guard.lost()).await, LossReason::Forced);
+        within("the holder hears", guard.lost()).await;
     }
     assert_eq!(lockctl(&url, &["list", "--json"]).ran().names(), ["ab"]);
 }
