@@ -27,3 +27,7 @@ struct Testing;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/redisson.md")]
 struct Redisson;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/operations.md")]
+struct Operations;
