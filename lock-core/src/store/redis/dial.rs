@@ -144,10 +144,11 @@ impl Dialer {
                 format!("no answer within {:.0?}", self.timeout),
             ),
         };
+        let how = self.tls.as_ref().map_or("", |_| " over TLS");
         Err(Failure::new(
             fault,
             Effect::None,
-            format_args!("cannot connect to {}: {cause}", self.address),
+            format_args!("cannot connect to {}{how}: {cause}", self.address),
         ))
     }
 

@@ -8,6 +8,7 @@ use crate::store::{Effect, Failure, Fault};
 pub(super) fn from_error(error: &RedisError) -> Failure {
     let (fault, effect) = match (error.kind(), error.code()) {
         (ErrorKind::AuthenticationFailed, _) => (Fault::Denied, Effect::None),
+        (_, Some(_)) if is_missing_database(error) => (Fault::Config, Effect::None),
         (_, Some(code)) => sort(&format!("{code} {}", error.detail().unwrap_or_default())),
         (_, None) if is_tls_refusal(error) => (Fault::Denied, Effect::None),
         (_, None) => (Fault::Transient, Effect::Unknown),
@@ -29,6 +30,12 @@ pub(super) fn unreadable() -> Failure {
     )
 }
 
+/// By text, because the `redis` crate gives every refusal of `SELECT` the same code.
+fn is_missing_database(error: &RedisError) -> bool {
+    let detail = error.detail().unwrap_or_default();
+    detail.contains("DB index is out of range") || detail.contains("SELECT is not allowed")
+}
+
 /// By text, because the `redis` crate does not keep the type of rustls's error.
 fn is_tls_refusal(error: &RedisError) -> bool {
     let message = error.to_string();
@@ -38,7 +45,10 @@ fn is_tls_refusal(error: &RedisError) -> bool {
 
 /// By text, because Redis 6 wraps the errors of a script's commands in one of its own.
 fn sort(message: &str) -> (Fault, Effect) {
-    const DENIALS: [&str; 5] = [
+    // A refusal of `SELECT` comes without its code.
+    const DENIALS: [&str; 7] = [
+        "Authentication required",
+        "has no permissions",
         "NOAUTH",
         "WRONGPASS",
         "NOPERM",

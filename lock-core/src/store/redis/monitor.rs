@@ -49,7 +49,8 @@ impl Monitor {
             guide: Guide::Nobody,
             probes: HashMap::new(),
         };
-        monitor.discover(entrance).await?;
+        let discovered = monitor.discover(entrance).await;
+        discovered.map_err(|failure| suggest_tls(failure, &entrance.dialer))?;
         let checks = monitor.check(monitor.shared.routes.primaries()).await;
         // A cluster with one node down still serves the other slots.
         let mut outcome = Err(no_primary());
@@ -207,6 +208,21 @@ async fn check(probe: &mut Probe, server: &Server) -> Result<u32, Failure> {
     let online = replicas::count(probe, known).await?;
     server.replicas.set_online(online.max(known.unwrap_or(0)));
     Ok(online)
+}
+
+/// A TLS port hangs up on plain text, and says no more.
+fn suggest_tls(failure: Failure, dialer: &Dialer) -> Failure {
+    let cause = failure.cause.to_string();
+    let hung_up = ["reset by peer", "broken pipe", "end of file"];
+    if dialer.tls.is_some()
+        || !hung_up
+            .iter()
+            .any(|sign| cause.to_lowercase().contains(sign))
+    {
+        return failure;
+    }
+    let message = format_args!("{cause}; if the port needs TLS, write rediss://");
+    Failure::new(failure.fault, failure.effect, message)
 }
 
 /// The cluster's layout, if the server is a node of one.

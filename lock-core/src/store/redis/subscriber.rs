@@ -81,9 +81,14 @@ async fn listen(subscription: PubSub, server: &Server, shared: &Shared) {
         std::future::ready(())
     });
     let probe = async {
-        sleep(PING_EVERY).await;
-        while let Ok(Ok(_)) = timeout(dialer.timeout, sink.ping::<redis::Value>()).await {
+        loop {
             sleep(PING_EVERY).await;
+            match timeout(dialer.timeout, sink.ping::<redis::Value>()).await {
+                Ok(Ok(_)) => {}
+                // A refusal shows life as well.
+                Ok(Err(error)) if error.code().is_some() => {}
+                _ => break,
+            }
         }
     };
     tokio::select! {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
@@ -23,8 +23,7 @@ pub(super) struct Tls {
 
 impl Tls {
     pub(super) fn new(settings: &TlsSettings) -> Result<Self, LockError> {
-        // Not the process's default provider, which panics unless exactly one is compiled in.
-        let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(LockError::config)?
             .with_root_certificates(roots(settings.ca_file.as_deref())?);
@@ -62,6 +61,16 @@ impl Tls {
         };
         Ok(Box::new(self.connector.connect(name, socket).await?))
     }
+}
+
+/// The application's choice if it has made one. Left to rustls, no choice can mean a panic.
+fn provider() -> Arc<CryptoProvider> {
+    #[allow(
+        deprecated,
+        reason = "the provider with post-quantum key exchange is a far larger build"
+    )]
+    let fallback = || Arc::new(ring::default_provider());
+    CryptoProvider::get_default().map_or_else(fallback, Arc::clone)
 }
 
 fn roots(ca_file: Option<&Path>) -> Result<RootCertStore, LockError> {
