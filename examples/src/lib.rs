@@ -31,3 +31,7 @@ struct Redisson;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operations.md")]
 struct Operations;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/deployment.md")]
+struct Deployment;
