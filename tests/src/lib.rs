@@ -1,9 +1,11 @@
 //! What the test suites share: a locked body under the test's control, and checks on locks and on time.
 
+mod acl;
 mod body;
 mod checks;
 mod time;
 
+pub use acl::{as_app, documented_user};
 pub use body::Body;
 pub use checks::{
     assert_enters, assert_free, assert_granted, assert_taken, drop_after_polls, queue_up,
@@ -11,6 +13,7 @@ pub use checks::{
 pub use time::{SLACK, assert_took, ms, secs};
 
 use lock_core::{ClientBuilder, LockClient};
+use lock_harness::Authority;
 
 /// Settings under which a leaked hold or an endless wait fails a test, and a pause of a loaded machine does not.
 pub fn patient_client() -> ClientBuilder {
@@ -19,6 +22,13 @@ pub fn patient_client() -> ClientBuilder {
         .default_wait(secs(20))
         .response_timeout(secs(5))
         .shutdown_grace(ms(100))
+}
+
+/// Makes `client` trust `authority`, and show the certificate that it issued to clients.
+pub fn trusting(authority: &Authority, client: ClientBuilder) -> ClientBuilder {
+    client
+        .tls_ca_file(authority.file("ca.crt"))
+        .tls_client_cert(authority.file("client.crt"), authority.file("client.key"))
 }
 
 /// Asserts that a `Result` is an error that matches a pattern.

@@ -66,7 +66,8 @@ impl Cluster {
         }
         for (index, node) in self.nodes.iter().enumerate() {
             for other in &self.nodes[index + 1..] {
-                node.run(&["CLUSTER", "MEET", "127.0.0.1", &other.port().to_string()]);
+                let port = other.public_address().port().to_string();
+                node.run(&["CLUSTER", "MEET", "127.0.0.1", &port]);
             }
         }
         eventually_blocking("the nodes know each other", || {
@@ -90,7 +91,7 @@ impl Cluster {
         });
     }
 
-    /// The `redis://` URL of node 0.
+    /// The URL of node 0.
     pub fn url(&self) -> String {
         self.nodes[0].url()
     }
@@ -240,7 +241,7 @@ impl Migration<'_> {
     /// Moves one key of the slot, if it exists.
     pub fn move_key(&self, key: &str) {
         let target = self.cluster.node(self.target);
-        let port = target.port().to_string();
+        let port = target.public_address().port().to_string();
         let mut command = vec!["MIGRATE", "127.0.0.1", &port, key, "0", "10000"];
         command.extend(
             target

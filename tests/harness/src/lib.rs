@@ -12,6 +12,7 @@ mod sentinel;
 mod server;
 mod slot;
 mod sql_proxy;
+mod tls;
 mod wait;
 
 pub use cluster::{Cluster, Migration};
@@ -24,4 +25,5 @@ pub use sentinel::Sentinel;
 pub use server::{RedisServer, ServerBuilder};
 pub use slot::slot_of;
 pub use sql_proxy::{HeldReply, SqlProxy};
+pub use tls::Authority;
 pub use wait::{PATIENCE, eventually, eventually_blocking, within};

@@ -29,7 +29,7 @@ impl Sentinel {
     /// Starts with separate settings, such as passwords, for data nodes and sentinels.
     pub fn start_with(node: ServerBuilder, sentinel: ServerBuilder) -> Self {
         let mut nodes = vec![node.clone().start()];
-        let (port, service) = (nodes[0].port(), Self::SERVICE);
+        let (port, service) = (nodes[0].public_address().port(), Self::SERVICE);
         let replica = node.config(format!("replicaof 127.0.0.1 {port}"));
         nodes.extend((0..REPLICAS).map(|_| replica.clone().start()));
         // A sentinel asks for the list of replicas when it starts, and then only every ten seconds.
@@ -66,10 +66,11 @@ impl Sentinel {
         let addresses: Vec<_> = self
             .sentinels
             .iter()
-            .map(|sentinel| sentinel.address().to_string())
+            .map(|sentinel| sentinel.public_address().to_string())
             .collect();
         format!(
-            "redis+sentinel://{}{}/{}",
+            "{}+sentinel://{}{}/{}",
+            self.nodes[0].scheme(),
             credentials(self.nodes[0].password()),
             addresses.join(","),
             Self::SERVICE
@@ -110,7 +111,7 @@ impl Sentinel {
         });
         self.nodes
             .iter()
-            .position(|node| Some(node.port()) == agreed)
+            .position(|node| Some(node.public_address().port()) == agreed)
             .expect("no sentinel runs")
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use redis::{Connection, FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::{Port, Process, eventually_blocking};
+use crate::{Authority, Port, Process, eventually_blocking};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const CONFIG_FILE: &str = "server.conf";
@@ -21,6 +21,7 @@ pub struct ServerBuilder {
     config: Vec<String>,
     password: Option<String>,
     sentinel: bool,
+    tls: bool,
 }
 
 impl ServerBuilder {
@@ -42,6 +43,21 @@ impl ServerBuilder {
         self
     }
 
+    /// Serves clients and peers over TLS, and demands their certificates. The harness keeps a plain port for itself.
+    pub fn tls(mut self, authority: &Authority) -> Self {
+        for (setting, file) in [
+            ("ca-cert", "ca.crt"),
+            ("cert", "server.crt"),
+            ("key", "server.key"),
+        ] {
+            let path = quoted(&authority.file(file).to_string_lossy());
+            self.defaults.push(format!("tls-{setting}-file {path}"));
+        }
+        self.tls = true;
+        self.default_config("tls-replication yes")
+            .default_config("tls-cluster yes")
+    }
+
     /// Runs the server as a sentinel.
     pub fn sentinel(mut self) -> Self {
         self.sentinel = true;
@@ -58,6 +74,12 @@ impl ServerBuilder {
             "bind 127.0.0.1".to_owned(),
             format!("logfile {LOG_FILE}"),
         ];
+        let tls_port = self.tls.then(Port::reserve);
+        config.extend(
+            tls_port
+                .iter()
+                .map(|port| format!("tls-port {}", port.number())),
+        );
         if !self.sentinel {
             config.extend(
                 [
@@ -78,6 +100,7 @@ impl ServerBuilder {
         let mut server = RedisServer {
             process: spawn(&directory, self.sentinel),
             port,
+            tls_port,
             directory,
             password: self.password,
             sentinel: self.sentinel,
@@ -94,6 +117,7 @@ impl ServerBuilder {
 pub struct RedisServer {
     process: Process,
     port: Port,
+    tls_port: Option<Port>,
     directory: TempDir,
     password: Option<String>,
     sentinel: bool,
@@ -120,9 +144,19 @@ impl RedisServer {
         self.port.address()
     }
 
-    /// A `redis://` URL, with the password if there is one.
+    /// Where clients and peers connect: the TLS port if there is one.
+    pub fn public_address(&self) -> SocketAddr {
+        self.tls_port.as_ref().unwrap_or(&self.port).address()
+    }
+
+    /// A `redis://` or `rediss://` URL, with the password if there is one.
     pub fn url(&self) -> String {
-        self.url_at(self.address())
+        let credentials = credentials(self.password());
+        format!("{}://{credentials}{}", self.scheme(), self.public_address())
+    }
+
+    pub(crate) fn scheme(&self) -> &str {
+        self.tls_port.as_ref().map_or("redis", |_| "rediss")
     }
 
     /// The URL of this server as reached through `address`.
@@ -147,8 +181,8 @@ impl RedisServer {
 
     /// A new blocking connection.
     pub fn connect(&self) -> RedisResult<Connection> {
-        let connection =
-            redis::Client::open(self.url())?.get_connection_with_timeout(QUERY_TIMEOUT)?;
+        let connection = redis::Client::open(self.url_at(self.address()))?
+            .get_connection_with_timeout(QUERY_TIMEOUT)?;
         connection.set_read_timeout(Some(QUERY_TIMEOUT))?;
         Ok(connection)
     }

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use lock_core::{ClientBuilder, LockClient, LockError, LockGuard, LockRequest};
-use lock_harness::eventually;
+use lock_harness::{eventually, slot_of};
 use lock_tests::{assert_fails, patient_client, secs};
 use tokio::task::JoinHandle;
 
-use crate::kinds::Kind;
+use crate::kinds::{Kind, NAME};
 use crate::stores::Store;
 
 pub struct Case {
@@ -16,31 +16,63 @@ pub struct Case {
     pub b: LockClient,
     pub c: LockClient,
     pub kind: Kind,
+    /// How many names or callers a test of scale uses.
+    pub crowd: usize,
     /// Never waits itself, so every waiter that it sees has reached the store.
     observer: LockClient,
     store: Rc<Store>,
     prefix: String,
 }
 
+const FULL_CROWD: usize = 10_000;
+
+/// Enough to need several batches, without holding up the tests that share the servers.
+const SAMPLE_CROWD: usize = 1_200;
+
+type Test = fn(&Case) -> LocalBoxFuture<'_, ()>;
+
+/// Runs `test` with one kind that the store offers. The `name` picks it, so that every run is the same.
+pub fn run_sample(store: fn() -> Store, name: &str, kinds: &[Kind], test: Test) {
+    let (mut kinds, mut crowd) = (kinds.to_vec(), FULL_CROWD);
+    if std::env::var_os("FULL_CONFORMANCE").is_none() {
+        crowd = SAMPLE_CROWD;
+        let first = usize::from(slot_of(name)) % kinds.len();
+        kinds.rotate_left(first);
+        kinds.sort_by_key(|kind| store().refuses.contains(&kind.label));
+        kinds.truncate(1);
+    }
+    for kind in &kinds {
+        println!("kind: {}", kind.label);
+        run_with(store(), kind, crowd, test);
+    }
+}
+
+pub fn run(store: Store, kind: &Kind, test: Test) {
+    run_with(store, kind, FULL_CROWD, test);
+}
+
 /// Runs `test`, and then checks that it left nothing behind.
-pub fn run(store: Store, kind: &Kind, test: fn(&Case) -> LocalBoxFuture<'_, ()>) {
+fn run_with(store: Store, kind: &Kind, crowd: usize, test: Test) {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
         .build()
         .unwrap();
     runtime.block_on(async {
-        let prefix = format!("t{:016x}:", fastrand::u64(..));
-        let case = Case::connect(Rc::new(store), *kind, prefix, |client| client).await;
-        if case.store.refuses.contains(&kind.label) {
+        let prefix = format!("lock:{:016x}:", fastrand::u64(..));
+        let case = Case::connect(Rc::new(store), *kind, crowd, prefix, |client| client).await;
+        if case.offers(kind.label) {
+            tokio::time::timeout(secs(120), test(&case))
+                .await
+                .expect("the test hangs");
+        } else if kind.label == "rate_limit" {
+            let limiter = case.a.rate_limiter(NAME, 1, secs(1));
+            assert_fails!(limiter.acquire().await, LockError::Config { .. });
+        } else {
             assert_fails!(
                 case.lock(&case.a).acquire().await,
                 LockError::InvalidRequest { .. }
             );
-        } else {
-            tokio::time::timeout(secs(120), test(&case))
-                .await
-                .expect("the test hangs");
         }
         case.assert_nothing_is_left().await;
     });
@@ -50,6 +82,7 @@ impl Case {
     async fn connect(
         store: Rc<Store>,
         kind: Kind,
+        crowd: usize,
         prefix: String,
         set: impl Fn(ClientBuilder) -> ClientBuilder,
     ) -> Self {
@@ -73,6 +106,7 @@ impl Case {
             b,
             c,
             kind,
+            crowd,
             observer,
             store,
             prefix,
@@ -81,12 +115,24 @@ impl Case {
 
     /// The same case with three new clients that have other settings. Do not mix the two sets of clients.
     pub async fn with(&self, set: impl Fn(ClientBuilder) -> ClientBuilder) -> Self {
-        Self::connect(self.store.clone(), self.kind, self.prefix.clone(), set).await
+        Self::connect(
+            self.store.clone(),
+            self.kind,
+            self.crowd,
+            self.prefix.clone(),
+            set,
+        )
+        .await
     }
 
     /// Whether `a`, `b` and `c` are one client.
     pub fn is_embedded(&self) -> bool {
         self.store.primaries.is_empty()
+    }
+
+    /// Whether the store has this kind of lock, or this other feature.
+    pub fn offers(&self, feature: &str) -> bool {
+        !self.store.refuses.contains(&feature)
     }
 
     /// A request of the kind under test.

@@ -117,7 +117,7 @@ async fn names_are_taken_verbatim(case: &Case) {
 }
 
 async fn prefixes_keep_locks_apart(case: &Case) {
-    let prefix = format!("other{}:", fastrand::u64(..));
+    let prefix = format!("lock:other{}:", fastrand::u64(..));
     let other = case.with(|client| client.prefix(&prefix)).await;
     let guard = case.lock(&case.a).acquire().await.unwrap();
     let stranger = other.lock(&other.a).run(async |hold| hold.depth());

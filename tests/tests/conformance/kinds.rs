@@ -70,3 +70,11 @@ pub fn stripes() -> Kind {
         })
     }
 }
+
+/// No lock of its own, but a label by which a store can refuse the rate limiter's tests.
+pub fn rate_limit() -> Kind {
+    Kind {
+        label: "rate_limit",
+        ..exclusive()
+    }
+}

@@ -1,6 +1,9 @@
 //! The promises of the library, each written once and run for every kind of lock on every store.
 //!
 //! A test is named `topic::behaviour::store::kind`, so `::redis::` or `::fair` selects a row or a column.
+//!
+//! To stay quick, the stores other than `memory` and `redis` run each behaviour with one of its kinds and a smaller
+//! crowd, as `topic::behaviour::store`. With `FULL_CONFORMANCE=1` they run every kind at full size.
 
 #[macro_use]
 mod stores;
@@ -26,6 +29,13 @@ macro_rules! matrix {
                     Box::pin(super::super::$test(case))
                 });
             })+
+        }
+    };
+    (@sample $store:ident, $test:ident, [$($kind:ident),+]) => {
+        #[test]
+        fn $store() {
+            let (name, kinds) = (concat!(stringify!($store), stringify!($test)), [$(crate::kinds::$kind()),+]);
+            crate::case::run_sample(crate::stores::$store, name, &kinds, |case| Box::pin(super::$test(case)));
         }
     };
 }

@@ -9,7 +9,7 @@ use lock_tests::{assert_fails, assert_free, assert_took, ms, secs};
 use crate::case::Case;
 use crate::kinds::NAME;
 
-matrix!([exclusive]:
+matrix!([rate_limit]:
     clients_share_one_allowance,
     the_error_says_when_to_retry,
     waiting_callers_are_spread_over_windows,

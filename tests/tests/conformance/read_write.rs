@@ -1,5 +1,6 @@
 //! Readers share a name, and a writer has it alone.
 
+use futures_util::future::OptionFuture;
 use lock_core::{LockError, LossReason, Mode};
 use lock_tests::{assert_enters, assert_fails, assert_free, assert_granted, assert_taken, ms};
 use tokio::sync::Barrier;
@@ -123,9 +124,15 @@ async fn joined_readers_share(case: &Case) {
 async fn a_downgrade_admits_readers_and_no_writer(case: &Case) {
     let mut guard = case.rival(&case.a).acquire().await.unwrap();
     let reader = case.queue(case.lock(&case.b)).await;
-    let writer = case.queue(case.rival(&case.c)).await;
+    // Where there is no order of arrival, a waiting writer would go before the reader.
+    let queue_writer = || case.queue(case.rival(&case.c));
+    let early_writer = OptionFuture::from(case.offers("fair").then(queue_writer)).await;
     guard.downgrade().await.unwrap();
     assert_enters(reader).await;
+    let writer = match early_writer {
+        Some(writer) => writer,
+        None => queue_writer().await,
+    };
 
     let info = case.c.inspect(NAME).await.unwrap();
     assert_eq!((info.mode, info.waiters), (Some(Mode::Read), 1));

@@ -18,7 +18,7 @@ matrix!([keys]:
     a_nested_call_takes_only_the_new_names,
     a_fixed_lease_starts_when_the_last_name_is_taken,
     readers_share_several_names,
-    ten_thousand_names_are_taken_in_one_call,
+    thousands_of_names_are_taken_in_one_call,
 );
 
 async fn every_name_is_held(case: &Case) {
@@ -124,13 +124,14 @@ async fn readers_share_several_names(case: &Case) {
     assert_taken(case.b.lock(case.kind.names[1])).await;
 }
 
-async fn ten_thousand_names_are_taken_in_one_call(case: &Case) {
-    let all = |client: &lock_core::LockClient| client.lock_all(0..10_000).wait(secs(100));
-    let holder = case.b.lock(5_000).acquire().await.unwrap();
-    let waiter = queue_up(&case.c, "5000", all(&case.a)).await;
+async fn thousands_of_names_are_taken_in_one_call(case: &Case) {
+    let all = |client: &lock_core::LockClient| client.lock_all(0..case.crowd).wait(secs(100));
+    let middle = case.crowd / 2;
+    let holder = case.b.lock(middle).acquire().await.unwrap();
+    let waiter = queue_up(&case.c, &middle.to_string(), all(&case.a)).await;
     holder.release().await.unwrap();
     let guard = waiter.await.unwrap().unwrap();
-    for name in [0, 5_000, 9_999] {
+    for name in [0, middle, case.crowd - 1] {
         assert_taken(case.b.lock(name)).await;
         assert!(guard.token_of(&name.to_string()).unwrap() > 0);
     }

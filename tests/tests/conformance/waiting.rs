@@ -30,7 +30,7 @@ matrix!([exclusive]:
     each_local_waiter_keeps_its_own_deadline,
     the_body_is_never_retried,
     a_handed_over_lock_has_the_lease_that_its_taker_asked_for,
-    ten_thousand_waiters_all_get_in,
+    thousands_of_waiters_all_get_in,
 );
 
 async fn a_wait_ends_as_busy_when_its_time_is_up(case: &Case) {
@@ -221,10 +221,10 @@ async fn a_handed_over_lock_has_the_lease_that_its_taker_asked_for(case: &Case) 
     assert_granted(case.lock(&case.b)).await;
 }
 
-async fn ten_thousand_waiters_all_get_in(case: &Case) {
+async fn thousands_of_waiters_all_get_in(case: &Case) {
     let holder = case.lock(&case.a).acquire().await.unwrap();
     let mut waiters = JoinSet::new();
-    for _ in 0..10_000 {
+    for _ in 0..case.crowd {
         waiters.spawn(
             case.lock(&case.b)
                 .wait(secs(100))
@@ -239,5 +239,5 @@ async fn ten_thousand_waiters_all_get_in(case: &Case) {
         .into_iter()
         .map(Result::unwrap)
         .collect();
-    assert_eq!(tokens.len(), 10_000);
+    assert_eq!(tokens.len(), case.crowd);
 }
