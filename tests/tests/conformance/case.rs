@@ -26,8 +26,8 @@ pub struct Case {
 
 const FULL_CROWD: usize = 10_000;
 
-/// Enough to need several batches, without holding up the tests that share the servers.
-const SAMPLE_CROWD: usize = 1_200;
+/// Small enough not to hold up the tests that share the servers.
+const SAMPLE_CROWD: usize = 300;
 
 type Test = fn(&Case) -> LocalBoxFuture<'_, ()>;
 

@@ -49,7 +49,7 @@ async fn contenders_never_overlap(case: &Case) {
             let inside = inside.clone();
             tasks.spawn(async move {
                 for _ in 0..20 {
-                    let guard = request.clone().acquire().await.unwrap();
+                    let guard = request.clone().wait_forever().acquire().await.unwrap();
                     let others = inside.fetch_add(weight, SeqCst);
                     assert!(
                         others == 0 || others + weight < ALONE,

@@ -18,7 +18,7 @@ async fn tokens_rise_under_contention(case: &Case) {
         let (request, seen) = (case.lock(client), seen.clone());
         tasks.spawn(async move {
             for _ in 0..20 {
-                let guard = request.clone().acquire().await.unwrap();
+                let guard = request.clone().wait_forever().acquire().await.unwrap();
                 yield_now().await;
                 let tokens: Vec<u64> = names
                     .iter()

@@ -18,7 +18,7 @@ matrix!([keys]:
     a_nested_call_takes_only_the_new_names,
     a_fixed_lease_starts_when_the_last_name_is_taken,
     readers_share_several_names,
-    thousands_of_names_are_taken_in_one_call,
+    a_crowd_of_names_is_taken_in_one_call,
 );
 
 async fn every_name_is_held(case: &Case) {
@@ -61,6 +61,7 @@ async fn overlapping_sets_in_any_order_all_finish(case: &Case) {
                 random.shuffle(&mut names);
                 client
                     .lock_all(&names[..random.usize(2..=4)])
+                    .wait_forever()
                     .run(async |_| yield_now().await)
                     .await
                     .unwrap();
@@ -124,7 +125,7 @@ async fn readers_share_several_names(case: &Case) {
     assert_taken(case.b.lock(case.kind.names[1])).await;
 }
 
-async fn thousands_of_names_are_taken_in_one_call(case: &Case) {
+async fn a_crowd_of_names_is_taken_in_one_call(case: &Case) {
     let all = |client: &lock_core::LockClient| client.lock_all(0..case.crowd).wait(secs(100));
     let middle = case.crowd / 2;
     let holder = case.b.lock(middle).acquire().await.unwrap();

@@ -30,7 +30,7 @@ matrix!([exclusive]:
     each_local_waiter_keeps_its_own_deadline,
     the_body_is_never_retried,
     a_handed_over_lock_has_the_lease_that_its_taker_asked_for,
-    thousands_of_waiters_all_get_in,
+    a_crowd_of_waiters_all_get_in,
 );
 
 async fn a_wait_ends_as_busy_when_its_time_is_up(case: &Case) {
@@ -221,7 +221,7 @@ async fn a_handed_over_lock_has_the_lease_that_its_taker_asked_for(case: &Case) 
     assert_granted(case.lock(&case.b)).await;
 }
 
-async fn thousands_of_waiters_all_get_in(case: &Case) {
+async fn a_crowd_of_waiters_all_get_in(case: &Case) {
     let holder = case.lock(&case.a).acquire().await.unwrap();
     let mut waiters = JoinSet::new();
     for _ in 0..case.crowd {
