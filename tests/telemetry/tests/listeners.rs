@@ -172,6 +172,18 @@ async fn each_loss_is_reported_once_however_it_is_found() {
 }
 
 #[tokio::test]
+async fn a_lease_that_ends_blames_no_healthy_store() {
+    let (client, heard) = listen(patient("memory://")).await;
+    let lock = client.lock("a").lease(Duration::from_secs(1));
+    let guard = lock.acquire().await.unwrap();
+    within("it is lost", guard.lost()).await;
+    drop(guard);
+    let mut kinds = heard.rest(client).await;
+    kinds.sort();
+    assert_eq!(kinds, ["Acquired", "Lost", "Released"]);
+}
+
+#[tokio::test]
 async fn a_long_hold_is_reported_once_while_it_goes_on() {
     let limit = Duration::from_millis(50);
     let (client, mut heard) = listen(patient("memory://").warn_after(limit)).await;

@@ -184,9 +184,14 @@ impl Gate {
 
     pub(super) fn timer(&mut self, id: u64, cx: &mut Context) {
         self.waiter_timer(id, cx);
-        self.bid_timer(id, cx);
-        self.grant_timer(id, cx);
-        self.release_timer(id, cx);
+        // One stage only: it may move the owner on to the next, whose timer is not yet due.
+        if self.bids.contains_key(&id) {
+            self.bid_timer(id, cx);
+        } else if self.grants.contains_key(&id) {
+            self.grant_timer(id, cx);
+        } else {
+            self.release_timer(id, cx);
+        }
     }
 
     /// Checks every bid and grant against the store now.
