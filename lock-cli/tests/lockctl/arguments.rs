@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use lock_harness::{Port, RedisServer};
+use lock_harness::{Authority, Port, RedisServer};
 
 use crate::support::{Run, bare, client, lockctl, patient};
 
@@ -144,6 +144,37 @@ async fn prefix_and_layout_choose_the_locks() {
     force("user").exits(65);
     force("order").exits(0);
     assert_eq!(server.keys("[ou]*"), ["user"]);
+}
+
+#[test]
+fn tls_takes_an_authority_a_certificate_and_a_name() {
+    let authority = Authority::create();
+    let server = RedisServer::builder().tls(&authority).start();
+    let list = |files: &[(&str, &str)], name: &str| {
+        let mut list = lockctl(&server.url(), &["list", "--tls-server-name", name]);
+        for (option, file) in files {
+            list.arg(option).arg(authority.file(file));
+        }
+        list.ran()
+    };
+    let files = [
+        ("--tls-ca", "ca.crt"),
+        ("--tls-cert", "client.crt"),
+        ("--tls-key", "client.key"),
+    ];
+    list(&files, Authority::SERVER_NAME).exits(0);
+    for (files, name) in [
+        (&files[..], "other.test"),
+        (&files[..1], Authority::SERVER_NAME),
+        (&files[1..], Authority::SERVER_NAME),
+    ] {
+        let refused = list(files, name);
+        assert!(
+            refused.code != 0 && refused.err.contains("lockctl: "),
+            "{refused:#?}"
+        );
+    }
+    list(&[("--tls-ca", "missing.crt")], Authority::SERVER_NAME).fails(2, "missing.crt");
 }
 
 #[cfg(target_os = "linux")]
