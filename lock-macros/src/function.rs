@@ -98,6 +98,7 @@ impl Function {
 
 impl Argument {
     fn new(position: usize, input: &mut PatType, body: &mut Block) -> Self {
+        mention_if_rebound(&input.pat, body);
         let mut whole = renamed_by_async_trait(&input.pat, body);
         let mut pattern = whole.as_ref().map_or(&*input.pat, |w| &w.pattern).clone();
         let survey = Survey::of(&mut pattern);
@@ -235,4 +236,27 @@ fn renamed_by_async_trait(input: &Pat, body: &mut Block) -> Option<Whole> {
         pattern: find.1.unwrap_or_else(|| parse_quote!(_)),
         by_async_trait: true,
     })
+}
+
+/// `#[async_trait]` moves a plain argument into the body with `let id = id;`. If only the key uses
+/// it, that second `id` would count as unused.
+fn mention_if_rebound(input: &Pat, body: &mut Block) {
+    let Pat::Ident(PatIdent { ident, .. }) = input else {
+        return;
+    };
+    let rebinding = body.stmts.iter().enumerate().find_map(|(at, statement)| {
+        if let Stmt::Local(local) = statement
+            && let Pat::Ident(binding) = &local.pat
+            && let Expr::Path(value) = &*local.init.as_ref()?.expr
+            && binding.ident == *ident
+            && value.path.is_ident(ident)
+        {
+            let (attrs, name) = (&local.attrs, &binding.ident);
+            return Some((at, parse_quote!(#(#attrs)* let _ = &#name;)));
+        }
+        None
+    });
+    if let Some((at, mention)) = rebinding {
+        body.stmts.insert(at + 1, mention);
+    }
 }

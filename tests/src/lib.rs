@@ -3,6 +3,8 @@
 mod acl;
 mod body;
 mod checks;
+#[cfg(feature = "databases")]
+pub mod database;
 mod time;
 
 pub use acl::{as_app, documented_user};

@@ -118,6 +118,15 @@ impl Dialect {
         }
     }
 
+    /// Makes sure that some transaction is open. MySQL ends one by itself on a deadlock, and SQLite
+    /// on a full disk, after which each statement would commit on its own.
+    pub(super) fn reopen(self) -> &'static str {
+        match self {
+            Self::Postgres | Self::MySql => "ROLLBACK; BEGIN",
+            Self::Sqlite => "BEGIN",
+        }
+    }
+
     /// Comes before the driver's rollback, which would leave MySQL's guards on a pooled connection.
     pub(super) async fn abandon_guards(self, tx: &mut impl Transaction) {
         if self != Self::MySql {

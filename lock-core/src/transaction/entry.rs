@@ -85,6 +85,16 @@ impl Enclosure {
         Hold::share(&self.guard)
     }
 
+    pub(super) async fn run<X, T, E>(
+        self,
+        tx: &mut X,
+        body: impl for<'a> SendBody<'a, X, Result<T, E>>,
+    ) -> Result<Result<T, E>, LockError> {
+        let hold = self.share();
+        self.enclose(async move { body.start(tx, &hold).await })
+            .await
+    }
+
     /// As [`LockGuard::enclose`], but the locks stay until the transaction ends.
     pub(crate) fn enclose<T, E, F: Future<Output = Result<T, E>>>(
         self,
@@ -94,5 +104,29 @@ impl Enclosure {
             ledger: self.ledger,
             body: self.guard.enclose(body),
         }
+    }
+}
+
+/// Any async closure of a transaction and a hold that is `Send`, as is its future.
+///
+/// Left to itself, the compiler cannot work that out for a transaction type with a lifetime, such
+/// as sqlx's, and no task that ran one could be spawned.
+pub trait SendBody<'a, X, R>: Send {
+    /// What the closure returns.
+    type Future: Future<Output = R> + Send;
+
+    /// Calls the closure.
+    fn start(self, tx: &'a mut X, hold: &'a Hold) -> Self::Future;
+}
+
+impl<'a, X: 'a, F, B> SendBody<'a, X, F::Output> for B
+where
+    B: FnOnce(&'a mut X, &'a Hold) -> F + Send,
+    F: Future + Send,
+{
+    type Future = F;
+
+    fn start(self, tx: &'a mut X, hold: &'a Hold) -> F {
+        self(tx, hold)
     }
 }

@@ -100,6 +100,9 @@ impl<'a, X: Transaction> Joined<'a, X> {
             };
             if (keeps && kept.is_ok()) || self.tx.execute(undo).await.is_ok() {
                 self.ledger.close_join();
+            } else {
+                // The enclosing body may go on, and must store nothing.
+                let _ = self.tx.execute(self.ledger.dialect.reopen().into()).await;
             }
             kept.map_err(|error| error.in_commit(self.guard.first_name()))
         })

@@ -30,6 +30,7 @@ mod sqlx;
 pub use self::dialect::{Dialect, Isolation};
 pub use self::driver::{Database, DriverError, Transaction};
 pub(crate) use self::entry::Enclosure;
+pub use self::entry::SendBody;
 use self::joined::Joining;
 pub(crate) use self::ledger::Ledger;
 use self::outermost::Beginning;
@@ -55,16 +56,18 @@ impl LockRequest {
     ///
     /// Dropping the future once it has its lock dooms `tx`: it rolls back, and the call that began
     /// it returns [`LockError::CommitFailed`] in place of `Ok`.
-    pub async fn run_joined<X: Transaction, T, E: From<LockError>>(
+    pub fn run_joined<X: Transaction, T: Send, E: From<LockError> + Send>(
         self,
         tx: &mut X,
-        body: impl AsyncFnOnce(&mut X, &Hold) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let mut joined = Joining(tx).enter(self, None).await?;
-        let (tx, guard) = joined.parts();
-        let hold = guard.share();
-        let outcome = guard.enclose(async move { body(tx, &hold).await }).await;
-        joined.finish(outcome).await?
+        body: impl AsyncFnOnce(&mut X, &Hold) -> Result<T, E> + for<'a> SendBody<'a, X, Result<T, E>>,
+    ) -> impl Future<Output = Result<T, E>> + Send {
+        let entering = Joining(tx).enter(self, None);
+        async move {
+            let mut joined = entering.await?;
+            let (tx, enclosure) = joined.parts();
+            let outcome = enclosure.run(tx, body).await;
+            joined.finish(outcome).await?
+        }
     }
 }
 
@@ -93,14 +96,17 @@ impl<D: Database> TransactionRequest<D> {
     ///
     /// Dropping the future drops `body` and rolls back in the background, unless `body` has
     /// already returned `Ok`: then the commit goes on. Either way the release comes last.
-    pub async fn run<T, E: From<LockError>>(
+    pub fn run<T: Send, E: From<LockError> + Send>(
         self,
-        body: impl AsyncFnOnce(&mut D::Transaction, &Hold) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let mut outermost = Beginning(self.db).enter(self.lock, self.isolation).await?;
-        let (tx, guard) = outermost.parts();
-        let hold = guard.share();
-        let outcome = guard.enclose(async move { body(tx, &hold).await }).await;
-        outermost.finish(outcome).await?
+        body: impl AsyncFnOnce(&mut D::Transaction, &Hold) -> Result<T, E>
+        + for<'a> SendBody<'a, D::Transaction, Result<T, E>>,
+    ) -> impl Future<Output = Result<T, E>> + Send {
+        let entering = Beginning(self.db).enter(self.lock, self.isolation);
+        async move {
+            let mut outermost = entering.await?;
+            let (tx, enclosure) = outermost.parts();
+            let outcome = enclosure.run(tx, body).await;
+            outermost.finish(outcome).await?
+        }
     }
 }
