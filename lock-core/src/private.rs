@@ -96,6 +96,10 @@ impl<T, E> Output<Result<T, E>> {
     ) -> impl Future<Output = Result<F::Output, LockError>> {
         enclosure.enclose(body)
     }
+
+    pub fn finishing<F: Future<Output = Result<Result<T, E>, LockError>>>(self, end: F) -> F {
+        end
+    }
 }
 
 impl<R> Clone for Output<R> {

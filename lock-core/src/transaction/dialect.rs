@@ -53,13 +53,16 @@ pub(super) struct Attempt {
 }
 
 impl Dialect {
-    /// Opens a transaction that has no guards yet.
-    pub(super) fn begin(self, isolation: Option<Isolation>) -> String {
+    /// Opens a transaction that has no guards yet. By `tag`, [`mysql_kill`] can find it.
+    pub(super) fn begin(self, isolation: Option<Isolation>, tag: i64) -> String {
         match (self, isolation.map(Isolation::sql)) {
             (Self::Postgres, Some(level)) => format!("BEGIN {level}"),
-            (Self::MySql, Some(level)) => format!("SET TRANSACTION {level}; BEGIN; {MARK}"),
-            (Self::MySql, None) => format!("BEGIN; {MARK}"),
             (Self::Postgres | Self::Sqlite, _) => "BEGIN".into(),
+            (Self::MySql, level) => {
+                let set = level.map(|level| format!("SET TRANSACTION {level}; "));
+                let set = set.unwrap_or_default();
+                format!("{set}BEGIN; {MARK}; DO GET_LOCK('lock_core:session:{tag}', 0)")
+            }
         }
     }
 
@@ -127,20 +130,6 @@ impl Dialect {
         }
     }
 
-    /// Comes before the driver's rollback, which would leave MySQL's guards on a pooled connection.
-    pub(super) async fn abandon_guards(self, tx: &mut impl Transaction) {
-        if self != Self::MySql {
-            return;
-        }
-        // The first error may be that of a statement which the body dropped.
-        for _ in 0..2 {
-            if (tx.execute(format!("ROLLBACK; {MYSQL_UNGUARD}")).await).is_ok() {
-                return;
-            }
-        }
-        let _ = tx.execute("KILL CONNECTION_ID()".into()).await;
-    }
-
     /// Whether this answer to [`commit`](Self::commit) says that there was nothing left to commit.
     pub(super) fn had_ended(self, error: &DriverError) -> bool {
         const SQLITE_ERROR: i32 = 1;
@@ -168,6 +157,15 @@ impl Dialect {
     }
 }
 
+pub(super) fn mysql_unguard() -> String {
+    format!("ROLLBACK; {MYSQL_UNGUARD}")
+}
+
+/// Ends the connection that still has `tag`. No connection has the id 0.
+pub(super) fn mysql_kill(tag: i64) -> String {
+    format!("KILL IFNULL(IS_USED_LOCK('lock_core:session:{tag}'), 0)")
+}
+
 /// The arms of a `CASE` that gives the index of the first guard that `take` does not get.
 fn until_refused(ids: &[i64], take: impl Fn(i64) -> String) -> String {
     let arm = |(index, id): (usize, &i64)| format!("WHEN NOT ({}) THEN {index} ", take(*id));
@@ -185,7 +183,7 @@ fn try_advisory_lock(id: i64, shared: bool) -> String {
 /// Opens a PostgreSQL transaction with all its guards. Drivers return no rows from a `BEGIN`, so it
 /// fails on purpose if a guard is busy, or if no level is asked for and the default keeps a snapshot.
 pub(super) fn begin_guarded(isolation: Option<Isolation>, ids: &[i64], shared: bool) -> String {
-    let begin = Dialect::Postgres.begin(isolation);
+    let begin = Dialect::Postgres.begin(isolation, 0);
     let level = isolation
         .is_none()
         .then(|| format!("{POSTGRES_LEVEL} LIKE 'read%'"));

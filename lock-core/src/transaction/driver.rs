@@ -9,7 +9,7 @@ use crate::hold::Hold;
 
 /// A pool, or anything else that is cheap to clone and begins transactions.
 ///
-/// The futures of these methods are run to their end, even if the caller is cancelled.
+/// The futures of these methods are not dropped when the caller is cancelled.
 pub trait Database: Clone + Send + Sync + 'static {
     /// An open transaction, with a connection of its own. A body gets `&mut` to it.
     type Transaction: Transaction + 'static;
@@ -32,6 +32,16 @@ pub trait Database: Clone + Send + Sync + 'static {
 
     /// Sends `ROLLBACK` and gives up the connection.
     fn rollback(tx: Self::Transaction) -> impl Future<Output = Result<(), DriverError>> + Send;
+
+    /// Runs one statement on another connection, to kill a MySQL connection that is stuck. The
+    /// default takes it from the pool; a new one is better, since the pool may have no other.
+    fn execute_apart(&self, sql: String) -> impl Future<Output = Result<(), DriverError>> + Send {
+        async move {
+            let mut tx = self.begin("BEGIN".into()).await?;
+            let outcome = tx.execute(sql).await;
+            outcome.and(Self::rollback(tx).await)
+        }
+    }
 }
 
 /// Runs the library's own SQL in a transaction. That SQL has no parameters and no user's text.

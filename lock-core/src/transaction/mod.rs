@@ -19,6 +19,7 @@ mod opening;
 mod outermost;
 #[cfg(feature = "sea-orm")]
 mod sea_orm;
+mod session;
 #[cfg(any(
     feature = "sea-orm",
     feature = "sqlx-mysql",

@@ -5,16 +5,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::dialect::{self, Dialect, Isolation};
 use super::driver::{Database, DriverError};
 use super::guards::{Guards, Patience};
+use super::session::Session;
 use crate::error::LockError;
 use crate::hold::Hold;
 
 /// Returns the transaction and its level. After an error, nothing is left open.
 pub(super) async fn open<D: Database>(
-    db: &D,
+    session: &Session<D>,
     hold: &Hold,
     isolation: Option<Isolation>,
     patience: &Patience,
 ) -> Result<(D::Transaction, Isolation), LockError> {
+    let Session { db, tag } = session;
     let (dialect, guards) = (db.dialect(), Guards::of(hold));
     let failed = |error: DriverError| error.in_begin(hold);
     let strict_default = &hold.client().keeper.met_strict_default;
@@ -31,7 +33,10 @@ pub(super) async fn open<D: Database>(
     let has_guards = guarded.is_some();
     let mut tx = match guarded {
         Some(tx) => tx,
-        None => db.begin(dialect.begin(isolation)).await.map_err(failed)?,
+        None => db
+            .begin(dialect.begin(isolation, *tag))
+            .await
+            .map_err(failed)?,
     };
 
     let prepared = async {
@@ -51,15 +56,8 @@ pub(super) async fn open<D: Database>(
     match prepared.await {
         Ok(level) => Ok((tx, level)),
         Err(error) => {
-            roll_back::<D>(dialect, tx, hold).await;
+            session.roll_back(tx, hold.first_name()).await;
             Err(error)
         }
-    }
-}
-
-pub(super) async fn roll_back<D: Database>(dialect: Dialect, mut tx: D::Transaction, hold: &Hold) {
-    dialect.abandon_guards(&mut tx).await;
-    if let Err(cause) = D::rollback(tx).await {
-        tracing::warn!(lock = hold.first_name(), %cause, "the transaction's rollback failed");
     }
 }

@@ -11,7 +11,8 @@ use super::entry::{Enclosure, Entry};
 use super::finishing::Finishing;
 use super::guards::Patience;
 use super::ledger::Ledger;
-use super::opening::{self, roll_back};
+use super::opening;
+use super::session::Session;
 use crate::engine::Tenure;
 use crate::error::LockError;
 use crate::guard::LockGuard;
@@ -61,17 +62,18 @@ async fn begin<D: Database>(
     patience: Patience,
     runtime: Handle,
 ) -> Result<Outermost<D>, LockError> {
-    match opening::open(&db, &locks.guard, isolation, &patience).await {
+    let (dialect, session) = (db.dialect(), Session::new(db));
+    match opening::open(&session, &locks.guard, isolation, &patience).await {
         Ok((tx, level)) => {
             let tx = Box::new(tx);
-            let ledger = Ledger::new(
-                &locks.guard,
-                Transaction::identity(&*tx),
-                db.dialect(),
-                level,
-            );
+            let ledger = Ledger::new(&locks.guard, Transaction::identity(&*tx), dialect, level);
             let ledger = Arc::new(ledger);
-            let open = Some(Open { tx, ledger, locks });
+            let open = Some(Open {
+                tx,
+                session,
+                ledger,
+                locks,
+            });
             Ok(Outermost { open, runtime })
         }
         Err(error) => {
@@ -91,6 +93,7 @@ pub struct Outermost<D: Database> {
 struct Open<D: Database> {
     /// Boxed to fix its identity, and declared first to be dropped before the locks.
     tx: Box<D::Transaction>,
+    session: Session<D>,
     ledger: Arc<Ledger>,
     locks: Locks,
 }
@@ -142,12 +145,17 @@ impl<D: Database> Drop for Outermost<D> {
 impl<D: Database> Open<D> {
     async fn end(mut self, commits: bool) -> Result<(), LockError> {
         let outcome = if commits { self.commit().await } else { Ok(()) };
-        let Self { tx, ledger, locks } = self;
+        let Self {
+            tx,
+            session,
+            ledger,
+            locks,
+        } = self;
         if commits && outcome.is_ok() {
             // The driver has only an empty transaction left to end, so neither waits for the other.
             let _ = join(locks.release(Some(&ledger)), D::commit(*tx)).await;
         } else {
-            roll_back::<D>(ledger.dialect, *tx, &locks.guard).await;
+            session.roll_back(*tx, locks.guard.first_name()).await;
             locks.release(Some(&ledger)).await;
         }
         outcome

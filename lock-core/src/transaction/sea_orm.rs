@@ -47,6 +47,16 @@ impl Database for DatabaseConnection {
     async fn rollback(tx: DatabaseTransaction) -> Result<(), DriverError> {
         Ok(tx.rollback().await?)
     }
+
+    #[cfg(feature = "sqlx-mysql")]
+    async fn execute_apart(&self, sql: String) -> Result<(), DriverError> {
+        match self.inner {
+            DatabaseConnectionType::SqlxMySqlPoolConnection(_) => {
+                self.get_mysql_connection_pool().execute_apart(sql).await
+            }
+            _ => Ok(self.execute_unprepared(&sql).await.map(drop)?),
+        }
+    }
 }
 
 impl Transaction for DatabaseTransaction {

@@ -41,6 +41,13 @@ macro_rules! driver {
                 async fn rollback(tx: Self::Transaction) -> Result<(), DriverError> {
                     Ok(tx.rollback().await?)
                 }
+
+                async fn execute_apart(&self, sql: String) -> Result<(), DriverError> {
+                    let mut connection = $connection::connect_with(&self.connect_options()).await?;
+                    let statement = sqlx::raw_sql(AssertSqlSafe(sql));
+                    sqlx::Executor::execute(&mut connection, statement).await?;
+                    Ok(connection.close().await?)
+                }
             }
 
             // Nothing is prepared, which spares the statement cache and suits any pooler.

@@ -75,7 +75,10 @@ macro_rules! every_server {
     ($pool:ty, $server:ident) => {
         every_database!($pool, $server);
         tests! { $pool, $server:
-            order { cancellation_during_begin_leaves_a_clean_connection }
+            order {
+                cancellation_during_begin_leaves_a_clean_connection,
+                cancellation_during_a_statement_leaves_a_working_pool,
+            }
             commit { a_commit_with_no_reply_is_unknown, a_failed_begin_releases }
             guard { other_names_are_not_held_up, the_level_asked_for_applies }
             processes { without_the_guard_updates_are_lost }
@@ -108,6 +111,7 @@ mod sqlx_pgbouncer {
 
 mod sqlx_mysql {
     every_server!(sqlx::MySqlPool, MariaDb);
+    tests! { sqlx::MySqlPool, MariaDb: order { a_stuck_connection_is_killed } }
 }
 
 mod sqlx_sqlite {
@@ -121,6 +125,7 @@ mod sea_orm_postgres {
 
 mod sea_orm_mysql {
     every_server!(sea_orm::DatabaseConnection, MariaDb);
+    tests! { sea_orm::DatabaseConnection, MariaDb: order { a_stuck_connection_is_killed } }
 }
 
 mod sea_orm_sqlite {

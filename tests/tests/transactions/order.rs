@@ -6,7 +6,7 @@ use anyhow::bail;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use lock_core::transactional_locked;
-use lock_harness::{eventually, within};
+use lock_harness::{HeldReply, SqlProxy, eventually, within};
 use lock_tests::database::Driver;
 use lock_tests::{assert_granted, drop_after_polls};
 
@@ -96,6 +96,38 @@ pub async fn cancellation_during_begin_leaves_a_clean_connection<D: Driver>(case
         1
     );
     assert_eq!(case.stored().await, 1);
+}
+
+/// Cancels a call on a pool of one while the reply to its body's first statement is held back.
+async fn cancel_in_a_statement<D: Driver>(case: &Case<D>) -> (D, SqlProxy, HeldReply) {
+    let (db, proxy) = case.behind_a_proxy().await;
+    let reply = proxy.hold_reply("SELECT n FROM");
+    let reply = tokio::select! {
+        reply = reply => reply,
+        outcome = case.add_one_on(&db, case.client.lock(NAME)) => panic!("{outcome:?}"),
+    };
+    (db, proxy, reply)
+}
+
+pub async fn cancellation_during_a_statement_leaves_a_working_pool<D: Driver>(case: &Case<D>) {
+    let (db, _proxy, reply) = cancel_in_a_statement(case).await;
+    reply.deliver();
+    case.assert_released().await;
+    for count in 1..=3 {
+        let call = within(
+            "the pool works",
+            case.add_one_on(&db, case.client.lock(NAME)),
+        );
+        assert_eq!(call.await.unwrap(), count);
+    }
+}
+
+pub async fn a_stuck_connection_is_killed<D: Driver>(case: &Case<D>) {
+    let (_db, _proxy, reply) = cancel_in_a_statement(case).await;
+    // The rival needs only the guard, which the stuck connection has.
+    assert_eq!(case.add_one(case.rival.lock(NAME)).await.unwrap(), 1);
+    drop(reply);
+    case.assert_released().await;
 }
 
 pub async fn a_runtime_that_shuts_down_commits_nothing<D: Driver>(case: &Case<D>) {

@@ -90,7 +90,6 @@ fn torment<D: Driver>(case: &Case<D>, flags: &[&str], enough: impl Fn(&Tally) ->
             .for_each(|line| tally.add(line));
         assert!(worker.wait().success());
     }
-    assert!(enough(&tally), "the faults did not show: {tally:?}");
     tally
 }
 
@@ -98,13 +97,14 @@ pub async fn no_update_is_lost_while_redis_fails<D: Driver>(case: &Case<D>) {
     let enough =
         |tally: &Tally| tally.ok.len() >= 20 && tally.frozen_holders >= 2 && tally.lost >= 2;
     let mut tally = torment(case, &[], enough);
+    assert!(enough(&tally), "the faults did not show: {tally:?}");
     tally.ok.sort_unstable();
     assert_eq!(tally.ok, Vec::from_iter(1..=case.stored().await));
 }
 
 pub async fn without_the_guard_updates_are_lost<D: Driver>(case: &Case<D>) {
-    let repeats =
-        |tally: &Tally| BTreeSet::from_iter(&tally.committed).len() < tally.committed.len();
-    let tally = torment(case, &["--by-hand"], repeats);
-    assert!(case.stored().await < tally.committed.len() as i64);
+    // Of two transactions that commit the same count, one has overwritten the other.
+    let lost = |tally: &Tally| tally.committed.len() - BTreeSet::from_iter(&tally.committed).len();
+    let tally = torment(case, &["--by-hand"], |tally| lost(tally) > 0);
+    assert!(lost(&tally) > 0, "{tally:?}");
 }

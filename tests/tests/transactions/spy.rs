@@ -93,6 +93,10 @@ impl<D: Database> Database for Spy<D> {
         D::commit(spied.tx).await
     }
 
+    async fn execute_apart(&self, sql: String) -> Result<(), DriverError> {
+        self.db.execute_apart(sql).await
+    }
+
     async fn rollback(spied: Self::Transaction) -> Result<(), DriverError> {
         let outcome = D::rollback(spied.tx).await;
         spied.notes.step("rolled back").await;
