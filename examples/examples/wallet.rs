@@ -71,7 +71,7 @@ fn setting(name: &str) -> Option<String> {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
+pub async fn main() -> anyhow::Result<()> {
     let redis = setting("REDIS_URL").unwrap_or_else(|| "memory://".into());
     lock_core::install(LockClient::connect(&redis).await?)?;
 

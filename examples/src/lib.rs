@@ -35,3 +35,7 @@ struct Operations;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/deployment.md")]
 struct Deployment;
+
+#[cfg(all(doctest, feature = "databases"))]
+#[doc = include_str!("../../docs/transactions.md")]
+struct Transactions;

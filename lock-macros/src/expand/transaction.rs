@@ -33,7 +33,7 @@ impl Expansion<'_> {
 
         let (share, bind) = share_hold(lock, quote!(#guard.share()));
         let body = self.owning_block(quote!(#bind let #name = #tx; let _ = &#name; #body));
-        let result = self.result_of(quote!(#entered.finish(#outcome)));
+        let result = self.result_of(quote!(#output.finishing(#entered.finish(#outcome))));
         Steps {
             request: self.lock_request(lock),
             setup: quote! {

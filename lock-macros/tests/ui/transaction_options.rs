@@ -47,8 +47,8 @@ async fn two_transactions(pool: &impl Database) -> Result<(), LockError> {
     Ok(())
 }
 
-#[distributed_lock(key = "a", db = pool)]
-async fn wrong_attribute(pool: &impl Database) -> Result<(), LockError> {
+#[distributed_lock(key = "a", db = _pool)]
+async fn wrong_attribute(_pool: &impl Database) -> Result<(), LockError> {
     Ok(())
 }
 

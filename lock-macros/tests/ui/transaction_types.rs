@@ -1,13 +1,8 @@
-use lock_core::transaction::{Database, Transaction};
+use lock_core::transaction::Database;
 use lock_core::{LockError, transactional_locked};
 
 #[transactional_locked(key = "a", db = url)]
 async fn no_pool(url: String) -> Result<(), LockError> {
-    Ok(())
-}
-
-#[transactional_locked(key = "a", db = tx)]
-async fn shared_transaction(tx: &impl Transaction) -> Result<(), LockError> {
     Ok(())
 }
 
