@@ -196,6 +196,27 @@ async fn a_user_without_channels_still_locks() {
 }
 
 #[tokio::test]
+async fn the_rights_in_the_manual_are_enough() {
+    let mut manual = include_str!("../../docs/redisson.md").lines();
+    let user = manual.find(|line| line.starts_with("user app ")).unwrap();
+    let server = RedisServer::builder().config(user).start();
+    let url = format!("redis://app:secret@{}", server.address());
+    let (holder, client) = (connect(url.clone()).await, connect(url).await);
+    for name in ["stock:1", "stock:{2}"] {
+        let reader = holder.lock(name).mode(Mode::Read).acquire().await.unwrap();
+        let writer = queue_up(&holder, name, client.lock(name)).await;
+        eventually("it listens", async || {
+            let channels = format!("redisson_rwlock:*{name}*");
+            !(server.query::<Vec<String>>(&["PUBSUB", "CHANNELS", &channels])).is_empty()
+        })
+        .await;
+        reader.release().await.unwrap();
+        assert_enters(writer).await;
+    }
+    assert_eq!(server.query::<Vec<redis::Value>>(&["ACL", "LOG"]), []);
+}
+
+#[tokio::test]
 async fn stray_braces_work_among_rust_clients_of_a_cluster() {
     let cluster = Cluster::start();
     let (holder, client) = (connect(cluster.url()).await, connect(cluster.url()).await);
