@@ -1,10 +1,13 @@
 //! TLS with a private authority and client certificates.
 
 use lock_core::{ClientBuilder, LockError};
-use lock_harness::{Authority, Cluster, RedisServer, Sentinel};
+use lock_harness::{Authority, Cluster, Proxy, RedisServer, Sentinel};
 use lock_tests::{assert_fails, patient_client, trusting};
 
-use crate::support::{Contest, KEY, assert_locks_work, assert_misconfigured, prompt_client, shows};
+use crate::support::{
+    Contest, KEY, NAME, assert_locks_work, assert_misconfigured, assert_renewed, prompt_client,
+    shows,
+};
 
 async fn assert_denied(client: ClientBuilder, cause: &str) {
     assert_fails!(client.connect().await, error @ LockError::Denied { .. } if shows(&error, cause));
@@ -109,4 +112,14 @@ async fn every_cluster_node_is_reached_over_tls() {
     let contest = Contest::start(trusting(&authority, client)).await;
     cluster.migrate(KEY);
     contest.finish_on(cluster.primary_of(KEY)).await;
+}
+
+#[tokio::test]
+async fn the_first_renewal_needs_no_handshake() {
+    let server = RedisServer::start();
+    let proxy = Proxy::start(&server);
+    let client = patient_client().url(proxy.url()).connect().await.unwrap();
+    let _guard = client.lock(NAME).acquire().await.unwrap();
+    proxy.refuse();
+    assert_renewed(|| server.query(&["PTTL", KEY])).await;
 }

@@ -29,6 +29,8 @@ pub(super) enum Parcel {
     Requests(Vec<Request>),
     /// Refused elsewhere, and to be sent as it is.
     Call(Call),
+    /// Nothing to send yet, but connect now.
+    Open,
 }
 
 struct Lane {
@@ -42,6 +44,7 @@ struct Lane {
     /// Yields whether the link is still of use.
     confirming: Option<BoxFuture<'static, bool>>,
     link: Option<Link>,
+    opening: bool,
 }
 
 /// Both connections end together. A receipt then always comes from the very process that ran the
@@ -67,6 +70,7 @@ pub(super) async fn run(
         unconfirmed: Vec::new(),
         confirming: None,
         link: None,
+        opening: false,
     };
     while poll_fn(|cx| lane.poll_turn(cx)).await {
         lane.drop_stale();
@@ -106,6 +110,7 @@ impl Lane {
             match self.inbox.poll_recv(cx) {
                 Poll::Ready(Some(Parcel::Requests(requests))) => self.ready.extend(requests),
                 Poll::Ready(Some(Parcel::Call(call))) => self.diverted.push(call),
+                Poll::Ready(Some(Parcel::Open)) => self.opening = true,
                 end => break end.is_ready(),
             }
         };
@@ -121,7 +126,7 @@ impl Lane {
         }
         // Work on a dead link ends first, so that its verdict cannot fall on a new one.
         let room = idle || self.link.is_some() && self.flights.len() < MAX_IN_FLIGHT;
-        if room && !(self.ready.is_empty() && self.diverted.is_empty()) {
+        if room && (self.opening || !self.ready.is_empty() || !self.diverted.is_empty()) {
             Poll::Ready(true)
         } else {
             Poll::Pending
@@ -186,6 +191,7 @@ impl Lane {
                 *link = Some(Link { scripts, receipts });
             }
             (Err(failure), _) => {
+                self.opening = false;
                 self.fail_unsent(&self.shared.failed(failure));
                 tokio::time::sleep(PAUSE_AFTER_REFUSAL).await;
             }
@@ -193,6 +199,7 @@ impl Lane {
     }
 
     fn launch(&mut self, flight: Flight) {
+        self.opening = false;
         let requests = Vec::from_iter(self.ready.drain(..MAX_BATCH.min(self.ready.len())));
         let calls = Vec::from_iter(self.diverted.drain(..MAX_BATCH.min(self.diverted.len())));
         if !(requests.is_empty() && calls.is_empty()) {

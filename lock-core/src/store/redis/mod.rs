@@ -219,6 +219,10 @@ impl Store for RedisStore {
             {
                 self.only.get_or_init(|| node);
             }
+            // The first renewal of a short lease has no time for a handshake.
+            for node in self.shared.routes.nodes() {
+                node.submit(&self.shared, Parcel::Open, Route::Keeper);
+            }
             subscriber::start(self.shared.clone()).await;
             tokio::spawn(monitor.run());
             Ok(())

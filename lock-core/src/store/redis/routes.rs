@@ -116,6 +116,12 @@ impl Routes {
         self.servers_where(|_| true)
     }
 
+    pub(super) fn nodes(&self) -> Vec<Arc<Node>> {
+        let table = self.table.read();
+        let members = table.iter().flat_map(|table| &table.members);
+        members.map(|member| member.node.clone()).collect()
+    }
+
     /// Whether a grant on some node counts only once replicas have it.
     pub(super) fn needs_receipts(&self) -> bool {
         let table = self.table.read();
