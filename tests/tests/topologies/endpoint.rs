@@ -14,22 +14,23 @@ async fn of_five_thousand_holds_only_the_overwritten_one_is_lost() {
     let endpoint = Proxy::start(&server);
     endpoint.enforce_slots();
     let client = connect(patient_client().url(endpoint.url()).watchdog_timeout(lease)).await;
+    // Many names to a slot, so that the overwritten key has neighbours in its script call.
     let mut guards = Vec::new();
-    for hundred in 0..50 {
-        let names = (0..100).map(|unit| hundred * 100 + unit);
+    for tag in 0..100 {
+        let names = (0..50).map(|number| format!("{{{tag}}}{number}"));
         let acquired = join_all(names.map(|name| client.lock(name).acquire())).await;
         guards.extend(acquired.into_iter().map(Result::unwrap));
     }
 
-    server.run(&["SET", "lock:1234", "precious"]);
+    server.run(&["SET", "lock:{24}34", "precious"]);
     let overwritten = guards.remove(1234);
     tokio::time::sleep(3 * lease).await;
     let reason = within("its holder hears of it", overwritten.lost()).await;
     assert_eq!(reason, LossReason::Vanished);
     assert_eq!(guards.iter().filter(|guard| guard.is_held()).count(), 4_999);
-    assert_eq!(server.keys("lock:[0-9]*").len(), 5_000);
-    assert_eq!(server.query::<String>(&["GET", "lock:1234"]), "precious");
-    assert_eq!(server.query::<i64>(&["PTTL", "lock:1234"]), -1);
+    assert_eq!(server.keys("lock:{*").len(), 5_000);
+    assert_eq!(server.query::<String>(&["GET", "lock:{24}34"]), "precious");
+    assert_eq!(server.query::<i64>(&["PTTL", "lock:{24}34"]), -1);
 }
 
 #[tokio::test]
