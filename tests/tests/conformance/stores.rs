@@ -16,6 +16,7 @@ macro_rules! on_every_store {
         matrix!(@sample tls, $test, $kinds);
         matrix!(@sample restricted, $test, $kinds);
         matrix!(@sample redlock, $test, $kinds);
+        matrix!(@sample redisson, $test, $kinds);
     };
 }
 
@@ -124,5 +125,15 @@ pub fn redlock() -> Store {
         locate: |client| client.quorum(SERVERS.iter().map(RedisServer::url)),
         primaries: SERVERS.iter().collect(),
         refuses: &["fair", "permits", "rate_limit"],
+    }
+}
+
+/// Redisson's layout, with no Java around.
+pub fn redisson() -> Store {
+    static SERVER: LazyLock<RedisServer> = LazyLock::new(RedisServer::start);
+    Store {
+        locate: |client| client.url(SERVER.url()).redisson_interop(),
+        primaries: vec![&SERVER],
+        refuses: &[],
     }
 }
