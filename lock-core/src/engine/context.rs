@@ -1,6 +1,5 @@
 //! What a gate is told about the world, and where it leaves its actions.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +7,10 @@ use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
 use super::ticket::{Alarm, Ticket};
+use super::timers::Timers;
 use crate::clock::Moment;
 use crate::error::{LockError, LossReason};
-use crate::store::{Name, Request};
+use crate::store::{Name, Requests};
 use crate::telemetry::{EventKind, LockEvent, Origin};
 
 pub(crate) type Verdict = Result<(), LockError>;
@@ -30,8 +30,7 @@ pub(super) struct Context {
     pub(super) longest_proof: Duration,
     /// Where in the program the callers that arrive next come from.
     pub(super) origin: Origin,
-    /// By due time and the id of a ticket, an owner or a call.
-    pub(super) timers: BTreeMap<(Moment, u64), Name>,
+    pub(super) timers: Timers,
     pub(super) actions: Actions,
     last_id: u64,
 }
@@ -39,7 +38,7 @@ pub(super) struct Context {
 /// What is to be done once the gates are unlocked.
 #[derive(Default)]
 pub(super) struct Actions {
-    pub(super) requests: Vec<Request>,
+    pub(super) requests: Requests,
     pub(super) verdicts: SmallVec<[(Caller, Verdict); 1]>,
     pub(super) alarms: Vec<Arc<Alarm>>,
     pub(super) incidents: Vec<LockEvent>,
@@ -54,7 +53,7 @@ impl Context {
             warn_after: Duration::MAX,
             longest_proof: Duration::MAX,
             origin: Origin::default(),
-            timers: BTreeMap::new(),
+            timers: Timers::default(),
             actions: Actions::default(),
             last_id: 0,
         }
@@ -81,36 +80,5 @@ impl Context {
         self.actions
             .incidents
             .push(LockEvent::new(name, origin, kind));
-    }
-}
-
-/// One slot in [`Context::timers`]. Its holder clears it before letting go of it.
-#[derive(Debug)]
-pub(super) struct Timer {
-    pub(super) id: u64,
-    due: Moment,
-}
-
-impl Timer {
-    pub(super) fn new(id: u64) -> Self {
-        Self {
-            id,
-            due: Moment::NEVER,
-        }
-    }
-
-    pub(super) fn set(&mut self, name: &Name, due: Moment, cx: &mut Context) {
-        self.clear(cx);
-        if due != Moment::NEVER {
-            cx.timers.insert((due, self.id), name.clone());
-        }
-        self.due = due;
-    }
-
-    pub(super) fn clear(&mut self, cx: &mut Context) {
-        let due = std::mem::replace(&mut self.due, Moment::NEVER);
-        if due != Moment::NEVER {
-            cx.timers.remove(&(due, self.id));
-        }
     }
 }

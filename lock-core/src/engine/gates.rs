@@ -54,10 +54,10 @@ impl Gates {
         name: &Name,
         event: impl FnOnce(&mut Gate, &mut Context) -> T,
     ) -> T {
-        let gate = self
-            .gates
-            .entry(name.clone())
-            .or_insert_with(|| Box::new(Gate::new(name.clone())));
+        let gate = match self.gates.get_mut(name) {
+            Some(gate) => gate,
+            None => (self.gates.entry(name.clone())).or_insert(Box::new(Gate::new(name.clone()))),
+        };
         let result = event(gate, &mut self.cx);
         gate.settle(&mut self.cx);
         if gate.is_idle() {
@@ -107,25 +107,15 @@ impl Gates {
     }
 
     pub(super) fn next_timer(&self) -> Moment {
-        self.cx
-            .timers
-            .keys()
-            .next()
-            .map_or(Moment::NEVER, |(due, _)| *due)
+        self.cx.timers.next_due()
     }
 
     /// Handles some of the timers that are due. `elsewhere` may claim an id as not a gate's.
     pub(super) fn fire_timers(&mut self, mut elsewhere: impl FnMut(u64) -> bool) {
         for _ in 0..TIMERS_AT_ONCE {
-            let Some(timer) = self
-                .cx
-                .timers
-                .first_entry()
-                .filter(|timer| timer.key().0 <= self.cx.now)
-            else {
+            let Some((id, name)) = self.cx.timers.pop_due(self.cx.now) else {
                 break;
             };
-            let ((_, id), name) = timer.remove_entry();
             if !elsewhere(id) {
                 self.with(&name, |gate, cx| gate.timer(id, cx));
             }

@@ -3,11 +3,13 @@
 mod context;
 mod gate;
 mod gates;
+mod id_map;
 mod keeper;
 #[cfg(test)]
 mod simulation;
 mod tenure;
 mod ticket;
+mod timers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,12 +19,13 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
-use self::context::{Actions, Timer};
+use self::context::Actions;
 pub(crate) use self::gate::{Change, Kind, Terms};
 use self::gates::Gates;
 pub(crate) use self::keeper::Keeper;
 pub(crate) use self::tenure::{Tenure, Tenures};
 pub(crate) use self::ticket::{Alarm, Loss, Ticket};
+use self::timers::Timer;
 use crate::clock::Moment;
 use crate::error::LockError;
 use crate::store::{Event, Failure, Name, Op, Reply, Request, Route, Store};

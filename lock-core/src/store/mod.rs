@@ -38,7 +38,7 @@ pub(crate) trait Store: Send + Sync {
     fn connect(&self) -> BoxFuture<'_, Result<(), Failure>>;
 
     /// Never blocks. Returns the events that are known at once; the listener gets the rest.
-    fn submit(&self, requests: Vec<Request>, route: Route) -> Vec<Event>;
+    fn submit(&self, requests: Requests, route: Route) -> Vec<Event>;
 
     /// Pages of the names that start with `prefix` and may be held, in no order. A name can come
     /// twice, and its key can be foreign. Poll it on a Tokio runtime, such as the keeper's.

@@ -61,6 +61,8 @@ impl Access {
     }
 }
 
+pub(crate) type Requests = smallvec::SmallVec<[Request; 1]>;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub(crate) name: Name,

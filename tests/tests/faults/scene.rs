@@ -75,22 +75,18 @@ pub fn about_the_lock(request: &Request) -> bool {
     request.is_script() && request.mentions(NAME)
 }
 
-/// The one place that knows the script's arguments: each operation has one that starts with its kind and a space.
-fn has_operation(request: &Request, kinds: [&str; 2]) -> bool {
-    let names_one = |argument: &String| {
-        argument
-            .split_once(' ')
-            .is_some_and(|(kind, _)| kinds.contains(&kind))
-    };
+/// The one place that knows the script's arguments: for each kind of operation in a call, one starts with that kind.
+fn has_operation(request: &Request, kind: &str) -> bool {
+    let names_one = |argument: &String| argument.starts_with(kind);
     about_the_lock(request) && request.arguments.iter().any(names_one)
 }
 
 /// A first attempt, or a waiter's refresh.
 pub fn is_claim(request: &Request) -> bool {
-    has_operation(request, ["take", "claim"])
+    has_operation(request, "claim ")
 }
 
 /// A release, or a waiter's withdrawal.
 pub fn is_release(request: &Request) -> bool {
-    has_operation(request, ["free", "release"])
+    has_operation(request, "release ")
 }

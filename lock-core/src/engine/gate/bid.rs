@@ -55,7 +55,7 @@ impl Footprint {
 
 impl Gate {
     pub(super) fn place_bid(&mut self, bidder: TicketId, cx: &mut Context) {
-        let Some(waiter) = self.waiters.get_mut(&bidder) else {
+        let Some(waiter) = self.waiters.get_mut(bidder) else {
             return;
         };
         let owner = cx.next_id();
@@ -73,19 +73,19 @@ impl Gate {
 
     /// Sends the bid's claim now, or as soon as the one in flight is answered.
     pub(super) fn refresh_bid(&mut self, owner: Owner, cx: &mut Context) {
-        let Some(bid) = self.bids.get_mut(&owner) else {
+        let Some(bid) = self.bids.get_mut(owner) else {
             return;
         };
         if bid.exchange.in_flight {
             bid.exchange.again = true;
             return;
         }
-        let speaks_for_line = self.bidders.first() == Some(&bid.bidder);
+        let speaks_for_line = self.bidders.first() == Some(bid.bidder);
         let waiters = 1 + if speaks_for_line { self.line.len() } else { 0 };
         let claim = Claim {
             access: bid.kind.access,
             ttl: bid.kind.ttl,
-            if_taken: if self.overdue.contains(&bid.bidder) {
+            if_taken: if self.overdue.contains(bid.bidder) {
                 IfTaken::Leave
             } else {
                 IfTaken::Queue
@@ -99,13 +99,13 @@ impl Gate {
 
     /// The name may have come free, and a notice may not come.
     pub(super) fn refresh_oldest_bid(&mut self, cx: &mut Context) {
-        if let Some(&owner) = self.bids.keys().next() {
+        if let Some(owner) = self.bids.first() {
             self.refresh_bid(owner, cx);
         }
     }
 
     pub(super) fn bid_timer(&mut self, owner: Owner, cx: &mut Context) {
-        match self.bids.get(&owner).map(|bid| &bid.exchange) {
+        match self.bids.get(owner).map(|bid| &bid.exchange) {
             Some(exchange) if exchange.in_flight => {
                 let silence = Failure::silence(cx.response_timeout);
                 self.answer_bid(owner, exchange.attempt, Err(silence), cx);
@@ -122,7 +122,7 @@ impl Gate {
         answer: Result<Reply, Failure>,
         cx: &mut Context,
     ) {
-        let Some(bid) = self.bids.get_mut(&owner) else {
+        let Some(bid) = self.bids.get_mut(owner) else {
             return;
         };
         if !bid.exchange.accept(attempt) {
@@ -190,7 +190,7 @@ impl Gate {
         valid: Duration,
         cx: &mut Context,
     ) {
-        let Some(bid) = self.bids.get_mut(&owner) else {
+        let Some(bid) = self.bids.get_mut(owner) else {
             return;
         };
         let proved = proved_by(bid.exchange.sent, valid, cx);
@@ -204,7 +204,7 @@ impl Gate {
 
     /// Gives up the owner, and sends its bidder back to the line for a new one.
     pub(super) fn restart_bid(&mut self, owner: Owner, cx: &mut Context) {
-        if let Some(bid) = self.bids.remove(&owner) {
+        if let Some(bid) = self.bids.remove(owner) {
             self.line_up(bid.bidder);
             self.withdraw(*bid, cx);
         }
@@ -212,7 +212,7 @@ impl Gate {
 
     /// The bidder has gone: the next in line inherits the place in the queue if it can use it.
     pub(super) fn pass_on_bid(&mut self, owner: Owner, fair: bool, cx: &mut Context) {
-        let Some(mut bid) = self.bids.remove(&owner) else {
+        let Some(mut bid) = self.bids.remove(owner) else {
             return;
         };
         let is_live = bid.exchange.in_flight || bid.footprint.present;
@@ -220,8 +220,8 @@ impl Gate {
             Some(next) if !fair && is_live && next.terms.kind == bid.kind => {
                 next.bid = Some(owner);
                 bid.bidder = next.ticket.id;
-                self.line.remove(&bid.bidder);
-                self.bidders.insert(bid.bidder);
+                self.line.remove(bid.bidder);
+                self.bidders.insert(bid.bidder, ());
                 self.bids.insert(owner, bid);
             }
             _ => self.withdraw(*bid, cx),
@@ -230,14 +230,14 @@ impl Gate {
 
     fn retry_bid(&mut self, owner: Owner, failure: Failure, cx: &mut Context) {
         self.evidence.failed(cx.now, failure);
-        if let Some(bid) = self.bids.get_mut(&owner) {
+        if let Some(bid) = self.bids.get_mut(owner) {
             let due = bid.exchange.back_off(MAX_BACKOFF, cx.now);
             bid.exchange.timer.set(&self.name, due, cx);
         }
     }
 
     fn win(&mut self, owner: Owner, token: u64, proved: Moment, pushed: bool, cx: &mut Context) {
-        let Some(bid) = self.bids.remove(&owner) else {
+        let Some(bid) = self.bids.remove(owner) else {
             return;
         };
         self.evidence.answered(bid.exchange.sent);

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::clock::Moment;
-use crate::engine::context::{Context, Timer};
+use crate::engine::context::Context;
+use crate::engine::timers::Timer;
 use crate::store::{Name, Op, Owner, Request};
 
 /// Routine requests fall due on multiples of this, so that they go out in one batch.

@@ -275,7 +275,7 @@ impl Gate {
 
     /// Starts a fixed lease. Until then the hold is renewed as an automatic one is.
     pub(in crate::engine) fn start_lease(&mut self, ticket: &Ticket, cx: &mut Context) {
-        let Some(grant) = self.grants.get_mut(&ticket.owner()) else {
+        let Some(grant) = self.grants.get_mut(ticket.owner()) else {
             return;
         };
         if let Some(holder) = grant
@@ -297,7 +297,7 @@ impl Gate {
         cx: &mut Context,
     ) {
         // Without its grant the ticket is lost, which the caller finds when it looks.
-        let Some(grant) = self.grants.get_mut(&ticket.owner()) else {
+        let Some(grant) = self.grants.get_mut(ticket.owner()) else {
             return cx.tell(caller, Ok(()));
         };
         if let Change::Downgrade = change {
@@ -320,7 +320,7 @@ impl Gate {
         let owner = self.newest_grant;
         while self
             .grants
-            .get(&owner)
+            .get(owner)
             .is_some_and(|grant| grant.kind.access == Access::Read)
             && self.hand_over(owner, cx)
         {}
@@ -329,7 +329,7 @@ impl Gate {
     /// Whether a caller of this kind is about to get the name from a local holder.
     pub(super) fn awaits_hand_over(&self, kind: Kind, now: Moment) -> bool {
         self.grants
-            .get(&self.newest_grant)
+            .get(self.newest_grant)
             .is_some_and(|grant| grant.is_open_to(kind, now))
             && self.is_taken_here(kind.access, now)
     }
@@ -339,10 +339,10 @@ impl Gate {
         if let Some(next) = self.first_in_line()
             && self
                 .grants
-                .get(&owner)
+                .get(owner)
                 .is_some_and(|grant| grant.is_open_to(next.terms.kind, cx.now))
             && let Some(next) = self.take_waiter(next.ticket.id, cx)
-            && let Some(grant) = self.grants.get_mut(&owner)
+            && let Some(grant) = self.grants.get_mut(owner)
         {
             grant.admit(*next, cx);
             return true;
@@ -358,7 +358,7 @@ impl Gate {
         cx: &mut Context,
     ) {
         let owner = ticket.owner();
-        let Some(grant) = self.grants.get_mut(&owner) else {
+        let Some(grant) = self.grants.get_mut(owner) else {
             return;
         };
         let Some(index) = grant.tickets().position(|held| held.id == ticket.id) else {
@@ -377,7 +377,7 @@ impl Gate {
         cx: &mut Context,
     ) {
         // Answers to the claims that came before the grant say nothing new.
-        let (Some(grant), Op::Extend { .. }) = (self.grants.get_mut(&request.owner), request.op)
+        let (Some(grant), Op::Extend { .. }) = (self.grants.get_mut(request.owner), request.op)
         else {
             return;
         };
@@ -394,7 +394,7 @@ impl Gate {
 
     pub(super) fn grant_timer(&mut self, owner: Owner, cx: &mut Context) {
         self.expire_grant(owner, cx);
-        let Some(grant) = self.grants.get_mut(&owner) else {
+        let Some(grant) = self.grants.get_mut(owner) else {
             return;
         };
         grant.report_long_holds(&self.name, cx);
@@ -425,7 +425,7 @@ impl Gate {
 
     /// Ends the holds whose time is up, before any late answer could revive them.
     pub(super) fn expire_grant(&mut self, owner: Owner, cx: &mut Context) {
-        let Some(grant) = self.grants.get_mut(&owner) else {
+        let Some(grant) = self.grants.get_mut(owner) else {
             return;
         };
         let ended = cx.now.min(grant.proved);
@@ -441,7 +441,7 @@ impl Gate {
     }
 
     pub(super) fn lose_grant(&mut self, owner: Owner, reason: LossReason, cx: &mut Context) {
-        let Some(grant) = self.grants.get_mut(&owner) else {
+        let Some(grant) = self.grants.get_mut(owner) else {
             return;
         };
         grant.tickets().for_each(|ticket| cx.lose(ticket, reason));
@@ -459,7 +459,7 @@ impl Gate {
     }
 
     fn close_grant(&mut self, owner: Owner, caller: Option<Caller>, cx: &mut Context) {
-        if let Some(grant) = self.grants.remove(&owner) {
+        if let Some(grant) = self.grants.remove(owner) {
             self.give_back(*grant, caller, cx);
             self.refresh_oldest_bid(cx);
         }

@@ -17,7 +17,6 @@ mod grant;
 mod release;
 mod waiter;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +26,8 @@ use self::grant::Grant;
 use self::release::Release;
 use self::waiter::{Evidence, Waiter};
 use super::context::{Caller, Context};
-use super::ticket::{Ticket, TicketId};
+use super::id_map::{IdMap, IdSet};
+use super::ticket::Ticket;
 use crate::clock::Moment;
 use crate::error::{LockError, LossReason};
 use crate::store::{Access, Failure, Name, Notice, Owner, Reply, Request};
@@ -55,18 +55,18 @@ pub(crate) struct Kind {
 
 pub(super) struct Gate {
     name: Name,
-    waiters: BTreeMap<TicketId, Box<Waiter>>,
+    waiters: IdMap<Box<Waiter>>,
     /// Waiters that are not fair and have no bid.
-    line: BTreeSet<TicketId>,
+    line: IdSet,
     /// Fair waiters that have no bid yet.
-    fair_line: BTreeSet<TicketId>,
+    fair_line: IdSet,
     /// Waiters that are not fair and have a bid: the front of the line.
-    bidders: BTreeSet<TicketId>,
+    bidders: IdSet,
     /// Waiters past their deadline, of whom it is not yet known whether the name is busy.
-    overdue: BTreeSet<TicketId>,
-    bids: BTreeMap<Owner, Box<Bid>>,
-    grants: BTreeMap<Owner, Box<Grant>>,
-    releases: BTreeMap<Owner, Box<Release>>,
+    overdue: IdSet,
+    bids: IdMap<Box<Bid>>,
+    grants: IdMap<Box<Grant>>,
+    releases: IdMap<Box<Release>>,
     /// The latest grant, the only one that can still take in readers.
     newest_grant: Owner,
     /// Releases that nobody awaits. A new bid waits for them, or it could find our own old hold.
@@ -80,14 +80,14 @@ impl Gate {
     pub(super) fn new(name: Name) -> Self {
         Self {
             name,
-            waiters: BTreeMap::new(),
-            line: BTreeSet::new(),
-            fair_line: BTreeSet::new(),
-            bidders: BTreeSet::new(),
-            overdue: BTreeSet::new(),
-            bids: BTreeMap::new(),
-            grants: BTreeMap::new(),
-            releases: BTreeMap::new(),
+            waiters: IdMap::new(),
+            line: IdSet::new(),
+            fair_line: IdSet::new(),
+            bidders: IdSet::new(),
+            overdue: IdSet::new(),
+            bids: IdMap::new(),
+            grants: IdMap::new(),
+            releases: IdMap::new(),
             newest_grant: 0,
             unawaited_releases: 0,
             fresh_releases: 0,
@@ -151,11 +151,11 @@ impl Gate {
         cx: &mut Context,
     ) {
         self.expire_grant(request.owner, cx);
-        if self.bids.contains_key(&request.owner) {
+        if self.bids.contains(request.owner) {
             self.answer_bid(request.owner, request.attempt, answer, cx);
-        } else if self.grants.contains_key(&request.owner) {
+        } else if self.grants.contains(request.owner) {
             self.answer_grant(request, answer, cx);
-        } else if self.releases.contains_key(&request.owner) {
+        } else if self.releases.contains(request.owner) {
             self.answer_release(request.owner, request.attempt, answer, cx);
         } else {
             self.release_orphan(request, &answer, cx);
@@ -185,9 +185,9 @@ impl Gate {
     pub(super) fn timer(&mut self, id: u64, cx: &mut Context) {
         self.waiter_timer(id, cx);
         // One stage only: it may move the owner on to the next, whose timer is not yet due.
-        if self.bids.contains_key(&id) {
+        if self.bids.contains(id) {
             self.bid_timer(id, cx);
-        } else if self.grants.contains_key(&id) {
+        } else if self.grants.contains(id) {
             self.grant_timer(id, cx);
         } else {
             self.release_timer(id, cx);
@@ -196,7 +196,7 @@ impl Gate {
 
     /// Checks every bid and grant against the store now.
     pub(super) fn recheck(&mut self, cx: &mut Context) {
-        for owner in Vec::from_iter(self.bids.keys().copied()) {
+        for owner in Vec::from_iter(self.bids.ids()) {
             self.refresh_bid(owner, cx);
         }
         for grant in self.grants.values_mut() {
@@ -206,7 +206,7 @@ impl Gate {
 
     pub(super) fn refuse_all(&mut self, error: &LockError, cx: &mut Context) {
         // From the back, so that no bid is passed on to a waiter who is about to go.
-        while let Some(&id) = self.waiters.keys().next_back() {
+        while let Some(id) = self.waiters.last() {
             self.refuse(id, error.clone(), cx);
         }
     }
@@ -219,7 +219,7 @@ impl Gate {
     }
 
     pub(super) fn lose_all(&mut self, reason: LossReason, cx: &mut Context) {
-        while let Some(&owner) = self.grants.keys().next() {
+        while let Some(owner) = self.grants.first() {
             self.lose_grant(owner, reason, cx);
         }
     }
@@ -233,19 +233,11 @@ impl Gate {
         }
         self.ask_for_overdue(cx);
         self.fresh_releases = 0;
-        if self.waiters.is_empty() {
-            // An emptied tree keeps its last node, which a held lock should not pay for.
-            self.waiters.clear();
-            self.line.clear();
-            self.fair_line.clear();
-            self.bidders.clear();
-            self.overdue.clear();
-            self.bids.clear();
-        }
     }
 
     fn place_bids(&mut self, cx: &mut Context) {
-        while let Some(id) = self.fair_line.pop_first() {
+        while let Some(id) = self.fair_line.first() {
+            self.fair_line.remove(id);
             self.place_bid(id, cx);
         }
         while let Some(waiter) = self.line.first().and_then(|id| self.waiters.get(id)) {
@@ -257,8 +249,8 @@ impl Gate {
             if self.bidders.len() >= room || self.awaits_hand_over(kind, cx.now) {
                 break;
             }
-            self.line.remove(&id);
-            self.bidders.insert(id);
+            self.line.remove(id);
+            self.bidders.insert(id, ());
             self.place_bid(id, cx);
         }
     }

@@ -83,7 +83,7 @@ impl Gate {
     /// The caller has stopped awaiting its release, and its runtime may be going away with it.
     pub(in crate::engine) fn abandon_release(&mut self, ticket: &Ticket, cx: &mut Context) {
         let owner = ticket.owner();
-        let Some(release) = self.releases.get_mut(&owner) else {
+        let Some(release) = self.releases.get_mut(owner) else {
             return;
         };
         if release
@@ -97,7 +97,7 @@ impl Gate {
     }
 
     pub(super) fn release_timer(&mut self, owner: Owner, cx: &mut Context) {
-        match self.releases.get(&owner).map(|release| &release.exchange) {
+        match self.releases.get(owner).map(|release| &release.exchange) {
             Some(exchange) if exchange.in_flight => {
                 let silence = Failure::silence(cx.response_timeout);
                 self.answer_release(owner, exchange.attempt, Err(silence), cx);
@@ -114,7 +114,7 @@ impl Gate {
         answer: Result<Reply, Failure>,
         cx: &mut Context,
     ) {
-        let Some(release) = self.releases.get_mut(&owner) else {
+        let Some(release) = self.releases.get_mut(owner) else {
             return;
         };
         if !release.exchange.accept(attempt) {
@@ -154,7 +154,7 @@ impl Gate {
     }
 
     fn send_release(&mut self, owner: Owner, cx: &mut Context) {
-        if let Some(release) = self.releases.get_mut(&owner) {
+        if let Some(release) = self.releases.get_mut(owner) {
             let (keep, seal) = (release.keep_until - cx.now, release.footprint.needs_seal);
             release.exchange.send(
                 &self.name,
@@ -169,7 +169,7 @@ impl Gate {
     }
 
     fn retry_release(&mut self, owner: Owner, failure: Failure, cx: &mut Context) {
-        let Some(release) = self.releases.get_mut(&owner) else {
+        let Some(release) = self.releases.get_mut(owner) else {
             return;
         };
         if release.exchange.failures == 0 {
@@ -184,7 +184,7 @@ impl Gate {
             // Waiters must not be held up by this, but hear the refusal at once.
             self.refuse_all(&failure.to_error(&self.name), cx);
         }
-        let Some(release) = self.releases.get_mut(&owner) else {
+        let Some(release) = self.releases.get_mut(owner) else {
             return;
         };
         if release.give_up <= cx.now {
@@ -205,7 +205,7 @@ impl Gate {
     }
 
     fn end_release(&mut self, owner: Owner, verdict: Verdict, cx: &mut Context) {
-        let Some(mut release) = self.releases.remove(&owner) else {
+        let Some(mut release) = self.releases.remove(owner) else {
             return;
         };
         release.exchange.timer.clear(cx);

@@ -9,8 +9,9 @@ use std::time::Duration;
 use super::bid::REFRESH_EVERY;
 use super::{Gate, Terms};
 use crate::clock::Moment;
-use crate::engine::context::{Caller, Context, Timer};
+use crate::engine::context::{Caller, Context};
 use crate::engine::ticket::{Ticket, TicketId};
+use crate::engine::timers::Timer;
 use crate::error::LockError;
 use crate::store::{Access, Failure, Owner};
 
@@ -60,7 +61,7 @@ impl Gate {
         let id = ticket.id;
         let mut timer = Timer::new(id);
         if terms.deadline <= cx.now {
-            self.overdue.insert(id);
+            self.overdue.insert(id, ());
             timer.set(&self.name, cx.now + cx.response_timeout, cx);
         } else {
             // A short wait may end before the next routine refresh is answered, so it asks by itself.
@@ -83,22 +84,22 @@ impl Gate {
 
     /// Puts a waiter without a bid where its arrival entitles it to be.
     pub(super) fn line_up(&mut self, id: TicketId) {
-        let Some(waiter) = self.waiters.get_mut(&id) else {
+        let Some(waiter) = self.waiters.get_mut(id) else {
             return;
         };
         waiter.bid = None;
-        self.bidders.remove(&id);
+        self.bidders.remove(id);
         if waiter.terms.fair {
             &mut self.fair_line
         } else {
             &mut self.line
         }
-        .insert(id);
+        .insert(id, ());
     }
 
     /// Takes a waiter out of the gate. Its bid, if it has one, is passed on or withdrawn.
     pub(super) fn take_waiter(&mut self, id: TicketId, cx: &mut Context) -> Option<Box<Waiter>> {
-        let mut waiter = self.waiters.remove(&id)?;
+        let mut waiter = self.waiters.remove(id)?;
         waiter.timer.clear(cx);
         for set in [
             &mut self.line,
@@ -106,7 +107,7 @@ impl Gate {
             &mut self.bidders,
             &mut self.overdue,
         ] {
-            set.remove(&id);
+            set.remove(id);
         }
         if let Some(owner) = waiter.bid {
             self.pass_on_bid(owner, waiter.terms.fair, cx);
@@ -121,29 +122,29 @@ impl Gate {
     }
 
     pub(super) fn waiter_timer(&mut self, id: TicketId, cx: &mut Context) {
-        if let Some(waiter) = self.waiters.get_mut(&id)
+        if let Some(waiter) = self.waiters.get_mut(id)
             && cx.now < waiter.terms.deadline
         {
             waiter.timer.set(&self.name, waiter.terms.deadline, cx);
             self.ask_for(id, cx);
         } else if let Some(error) = self.refusal(id, cx) {
             self.refuse(id, error, cx);
-        } else if let Some(waiter) = self.waiters.get_mut(&id) {
+        } else if let Some(waiter) = self.waiters.get_mut(id) {
             waiter
                 .timer
                 .set(&self.name, waiter.arrived + cx.response_timeout, cx);
-            self.overdue.insert(id);
+            self.overdue.insert(id, ());
         }
     }
 
     pub(super) fn refuse_overdue(&mut self, cx: &mut Context) {
-        while let Some(&id) = self.overdue.first()
+        while let Some(id) = self.overdue.first()
             && self.refuse_if_overdue(id, cx)
         {}
     }
 
     pub(super) fn refuse_if_overdue(&mut self, id: TicketId, cx: &mut Context) -> bool {
-        let error = self.overdue.contains(&id).then(|| self.refusal(id, cx));
+        let error = self.overdue.contains(id).then(|| self.refusal(id, cx));
         error
             .flatten()
             .map(|error| self.refuse(id, error, cx))
@@ -151,18 +152,18 @@ impl Gate {
     }
 
     pub(super) fn ask_for_overdue(&mut self, cx: &mut Context) {
-        if let Some(&id) = self.overdue.first() {
+        if let Some(id) = self.overdue.first() {
             self.ask_for(id, cx);
         }
     }
 
     /// Gets a waiter an answer from after its arrival, sooner than the next refresh.
     fn ask_for(&mut self, id: TicketId, cx: &mut Context) {
-        if let Some(waiter) = self.waiters.get(&id)
+        if let Some(waiter) = self.waiters.get(id)
             && let Some(owner) = waiter.bid.or_else(|| self.first_in_line()?.bid)
             && self
                 .bids
-                .get(&owner)
+                .get(owner)
                 .is_some_and(|bid| bid.exchange.sent < waiter.arrived)
         {
             self.refresh_bid(owner, cx);
@@ -182,7 +183,7 @@ impl Gate {
 
     /// What to tell a waiter whose deadline has passed, if that is known yet.
     fn refusal(&self, id: TicketId, cx: &Context) -> Option<LockError> {
-        let waiter = self.waiters.get(&id)?;
+        let waiter = self.waiters.get(id)?;
         let access = waiter.terms.kind.access;
         let waited: Duration = cx.now - waiter.arrived;
         let busy = || {

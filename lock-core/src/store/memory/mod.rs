@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use self::ledger::Ledger;
 use super::report::ServerReport;
-use super::{Event, Failure, Name, Request, Route, Store};
+use super::{Event, Failure, Name, Requests, Route, Store};
 use crate::clock::Moment;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ impl Store for MemoryStore {
         Box::pin(async { Ok(()) })
     }
 
-    fn submit(&self, requests: Vec<Request>, _: Route) -> Vec<Event> {
+    fn submit(&self, requests: Requests, _: Route) -> Vec<Event> {
         let mut ledger = self.ledger.lock();
         let now = Moment::now();
         let mut events = Vec::with_capacity(requests.len());

@@ -57,7 +57,7 @@ impl Member {
             op,
         };
         // The keeper's runtime outlives every request, so each one gets its answer.
-        for event in self.store.submit(vec![request], Route::Keeper) {
+        for event in self.store.submit([request].into(), Route::Keeper) {
             self.take_answer(event);
         }
         answer.await.unwrap_or_else(|_| Err(unreachable()))

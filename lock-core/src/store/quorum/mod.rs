@@ -26,7 +26,7 @@ use super::redis::RedisStore;
 use super::report::ServerReport;
 use super::{
     Access, Claim, Effect, Event, Failure, Fault, IfTaken, Listener, Name, Notice, Op, Owner,
-    Reply, Request, Route, Store,
+    Reply, Request, Requests, Route, Store,
 };
 use crate::error::LockError;
 use crate::settings::Settings;
@@ -100,7 +100,7 @@ impl Store for QuorumStore {
         Box::pin(self.0.connect())
     }
 
-    fn submit(&self, requests: Vec<Request>, _: Route) -> Vec<Event> {
+    fn submit(&self, requests: Requests, _: Route) -> Vec<Event> {
         for request in requests {
             let quorum = self.0.clone();
             self.0.keeper.spawn(async move {

@@ -41,7 +41,7 @@ pub(super) struct Landing {
     /// The connection is of no more use.
     pub(super) broken: bool,
     pub(super) unconfirmed: Unconfirmed,
-    events: Vec<Event>,
+    pub(super) events: Vec<Event>,
 }
 
 impl Call {
@@ -77,9 +77,6 @@ impl Flight {
                 calls = self.pipeline(calls, load, &mut landing).await;
                 load = true;
             }
-        }
-        if !landing.events.is_empty() {
-            (self.shared.listener)(std::mem::take(&mut landing.events));
         }
         landing
     }
@@ -187,7 +184,7 @@ impl Flight {
                 let Some(node) = node.filter(|_| shared.enforces_slots()) else {
                     return Some(call);
                 };
-                node.submit(shared, Parcel::Requests(call.requests), Route::Here);
+                node.submit(shared, Parcel::Requests(call.requests.into()), Route::Here);
                 None
             }
             Some("TRYAGAIN") if call.requests.len() > 1 => Some(self.split_off_renewals(call)),

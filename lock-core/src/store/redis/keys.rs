@@ -15,8 +15,7 @@ pub(super) struct Keyspace {
     pub(super) prefix: String,
     /// `<host>/<pid>/<client id>:`, which an owner's number completes.
     pub(super) owner_prefix: String,
-    /// This and a client's id make that client's channel.
-    pub(super) channel_prefix: String,
+    /// Where this client hears its notices.
     pub(super) channel: String,
     /// Whether locks are laid out as Redisson's.
     pub(super) redisson: bool,
@@ -36,12 +35,10 @@ impl Keyspace {
         let host = gethostname::gethostname()
             .to_string_lossy()
             .replace(|c: char| !c.is_ascii_graphic(), "_");
-        let channel_prefix = format!("{prefix}{RESERVED}client:");
         Ok(Self {
             prefix: prefix.into(),
             owner_prefix: format!("{host}/{}/{client}:", std::process::id()),
-            channel: format!("{channel_prefix}{client}"),
-            channel_prefix,
+            channel: format!("{prefix}{RESERVED}client:{client}"),
             redisson: settings.redisson_interop,
         })
     }

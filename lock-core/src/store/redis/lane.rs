@@ -17,16 +17,19 @@ use super::node::Server;
 use super::replicas::{self, Unconfirmed};
 use super::script::MAX_BATCH;
 use crate::clock::Moment;
-use crate::store::{Effect, Event, Failure, Fault, Request};
+use crate::store::{Effect, Event, Failure, Fault, Request, Requests};
 
 /// Redis works on one flight while this process deals with the other.
 const MAX_IN_FLIGHT: usize = 2;
+
+/// Fewer requests than this are not worth a second flight.
+const WORTH_SPLITTING: usize = 8;
 
 /// Keeps a server that is down from being dialled in a tight loop.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(10);
 
 pub(super) enum Parcel {
-    Requests(Vec<Request>),
+    Requests(Requests),
     /// Refused elsewhere, and to be sent as it is.
     Call(Call),
     /// Nothing to send yet, but connect now.
@@ -40,6 +43,8 @@ struct Lane {
     ready: VecDeque<Request>,
     diverted: Vec<Call>,
     flights: Vec<BoxFuture<'static, Landing>>,
+    /// Answers that the engine has yet to hear.
+    landed: Vec<Event>,
     unconfirmed: Unconfirmed,
     /// Yields whether the link is still of use.
     confirming: Option<BoxFuture<'static, bool>>,
@@ -67,6 +72,7 @@ pub(super) async fn run(
         ready: VecDeque::new(),
         diverted: Vec::new(),
         flights: Vec::new(),
+        landed: Vec::new(),
         unconfirmed: Vec::new(),
         confirming: None,
         link: None,
@@ -84,7 +90,10 @@ pub(super) async fn run(
                     needs_receipts,
                 });
             }
-            _ => lane.connect().await,
+            _ => {
+                lane.deliver(0);
+                lane.connect().await;
+            }
         }
     }
 }
@@ -98,6 +107,10 @@ impl Lane {
             let landed = flight.as_mut().poll(cx).map(|landing| {
                 broken |= landing.broken;
                 self.unconfirmed.extend(landing.unconfirmed);
+                match self.landed.is_empty() {
+                    true => self.landed = landing.events,
+                    false => self.landed.extend(landing.events),
+                }
             });
             landed.is_pending()
         });
@@ -116,6 +129,7 @@ impl Lane {
         };
         let idle = self.flights.is_empty() && self.confirming.is_none();
         if retired {
+            self.deliver(0);
             let why = "the server is no longer a primary";
             self.fail_unsent(&Failure::new(Fault::Transient, Effect::None, why));
             return if idle {
@@ -127,9 +141,23 @@ impl Lane {
         // Work on a dead link ends first, so that its verdict cannot fall on a new one.
         let room = idle || self.link.is_some() && self.flights.len() < MAX_IN_FLIGHT;
         if room && (self.opening || !self.ready.is_empty() || !self.diverted.is_empty()) {
-            Poll::Ready(true)
-        } else {
-            Poll::Pending
+            // Before the answers, so that the write does not queue behind the callers they wake.
+            return Poll::Ready(true);
+        }
+        // Callers woken together come back together, and then this process and Redis take turns
+        // to idle. Waking half of them first sets two flights going in turn.
+        let staggers = self.flights.is_empty() && self.landed.len() >= WORTH_SPLITTING;
+        self.deliver(if staggers { self.landed.len() / 2 } else { 0 });
+        if staggers {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    fn deliver(&mut self, held_back: usize) {
+        if !self.landed.is_empty() {
+            let later = self.landed.split_off(self.landed.len() - held_back);
+            (self.shared.listener)(std::mem::replace(&mut self.landed, later));
         }
     }
 

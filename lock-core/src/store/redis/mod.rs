@@ -29,6 +29,7 @@ mod survey;
 #[cfg(feature = "tls")]
 mod tls;
 mod url;
+mod wire;
 
 use std::sync::{Arc, OnceLock};
 
@@ -46,7 +47,7 @@ use self::node::Node;
 use self::probe::Probe;
 use self::routes::{Routes, Shard, no_primary};
 use super::report::{ServerReport, Topology};
-use super::{Event, Failure, Fault, Listener, Name, Request, Route, Store};
+use super::{Event, Failure, Fault, Listener, Name, Requests, Route, Store};
 use crate::error::LockError;
 use crate::settings::{Settings, TlsSettings};
 
@@ -183,9 +184,9 @@ impl RedisStore {
     }
 
     /// Hands each request to its slot's node, and answers those that have none.
-    fn route(&self, requests: Vec<Request>, route: Route) -> Vec<Event> {
+    fn route(&self, requests: Requests, route: Route) -> Vec<Event> {
         let shared = &self.shared;
-        let (mut parcels, mut unrouted) = (Vec::<(Arc<Node>, Vec<Request>)>::new(), Vec::new());
+        let (mut parcels, mut unrouted) = (Vec::<(Arc<Node>, Requests)>::new(), Vec::new());
         let mut scratch = String::new();
         for request in requests {
             let slot = shared.keys.slot(&request.name, &mut scratch);
@@ -195,7 +196,7 @@ impl RedisStore {
             };
             match parcels.iter_mut().find(|(to, _)| Arc::ptr_eq(to, &node)) {
                 Some((_, parcel)) => parcel.push(request),
-                None => parcels.push((node, vec![request])),
+                None => parcels.push((node, Requests::from_buf([request]))),
             }
         }
         for (node, requests) in parcels {
@@ -229,7 +230,7 @@ impl Store for RedisStore {
         })
     }
 
-    fn submit(&self, requests: Vec<Request>, route: Route) -> Vec<Event> {
+    fn submit(&self, requests: Requests, route: Route) -> Vec<Event> {
         let Some(node) = self.only.get() else {
             return self.route(requests, route);
         };

@@ -1,15 +1,14 @@
-//! The wire format of the Lua script: requests in, replies and notices out.
+//! One call of the Lua script, laid out as `lua/batch.lua` describes.
 
-use std::fmt::Write;
-use std::time::Duration;
-
+use foldhash::HashSet;
 use once_cell::sync::Lazy;
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, RedisResult, Script, Value};
 
-use super::failure::{from_message, unreadable};
-use super::keys::{Keyspace, Slot, holder};
-use crate::store::{Access, Event, Failure, IfTaken, Notice, Op, Reply, Request};
+use super::failure::unreadable;
+use super::keys::{Keyspace, Slot};
+use super::wire::{millis, read_outcome, write_spec};
+use crate::store::{Access, Failure, Op, Reply, Request};
 
 /// The script, with the Lua of another layout if given.
 macro_rules! program {
@@ -63,6 +62,13 @@ pub(super) struct Batch<'a> {
     pub(super) requests: &'a [Request],
 }
 
+/// The indices of a batch's requests, in the order in which the script runs them.
+pub(super) struct Order {
+    pub(super) indices: Vec<usize>,
+    frees: usize,
+    takes: usize,
+}
+
 impl Batch<'_> {
     /// An error is the whole call's; each request's own is among the answers.
     pub(super) async fn run(&self, connection: &mut MultiplexedConnection) -> RedisResult<Answers> {
@@ -95,13 +101,50 @@ impl Batch<'_> {
         }
     }
 
+    /// Apart from the frees, requests for one name stay in order. Only the native layout has
+    /// frees and takes.
+    pub(super) fn order(&self) -> Order {
+        let requests = self.requests;
+        let is_free = |index: &usize| match requests[*index].op {
+            Op::Release { access, keep, seal } => access.is_exclusive() && keep.is_zero() && !seal,
+            _ => false,
+        } && !self.keys.redisson;
+        let mut indices = Vec::with_capacity(requests.len());
+        indices.extend((0..requests.len()).filter(is_free));
+        let frees = indices.len();
+
+        let (mut others, mut seen, mut spec) = (Vec::new(), HashSet::default(), None);
+        let may_clash = requests.len() - frees > 1;
+        seen.reserve(if may_clash { requests.len() - frees } else { 0 });
+        for index in (0..requests.len()).filter(|index| !is_free(index)) {
+            let Request {
+                name, op, attempt, ..
+            } = &requests[index];
+            let is_take = (!may_clash || seen.insert(&**name))
+                && matches!(op, Op::Claim(claim) if claim.access == Access::Exclusive && claim.create && !claim.seal)
+                && !self.keys.redisson
+                && *spec.get_or_insert((op, attempt)) == (op, attempt);
+            if is_take { &mut indices } else { &mut others }.push(index);
+        }
+        let takes = indices.len() - frees;
+        indices.extend(others);
+        Order {
+            indices,
+            frees,
+            takes,
+        }
+    }
+
     fn command(&self, verb: &str, script: &str) -> Cmd {
-        let Self {
-            keys,
-            slot,
-            requests,
-        } = *self;
-        let only_renewals = requests.iter().all(|request| {
+        let Self { keys, slot, .. } = *self;
+        let Order {
+            indices,
+            frees,
+            takes,
+        } = self.order();
+        let requests = indices.iter().map(|index| &self.requests[*index]);
+        let size = indices.len();
+        let is_renewal = |request: &Request| {
             matches!(
                 request.op,
                 Op::Extend {
@@ -109,17 +152,14 @@ impl Batch<'_> {
                     ..
                 }
             )
-        });
-        let key_count = if only_renewals {
-            requests.len()
-        } else {
-            2 * requests.len() + 2
         };
-        let mut command = Cmd::with_capacity(4 * requests.len() + 6, 160 * requests.len() + 160);
+        let only_renewals = requests.clone().all(is_renewal);
+        let key_count = if only_renewals { size } else { 2 * size + 2 };
+        let mut command = Cmd::with_capacity(4 * size + 10, 160 * size + 160);
         command.arg(verb).arg(script).arg(key_count);
 
         let mut text = String::with_capacity(128);
-        for request in requests {
+        for request in requests.clone() {
             match request.op {
                 Op::Throttle { .. } => self.helper("rate:", &request.name, &mut text),
                 _ => keys.lock(&request.name, &mut text),
@@ -127,30 +167,41 @@ impl Batch<'_> {
             command.arg(&text);
         }
         if !only_renewals {
-            for request in requests {
+            for request in requests.clone() {
                 self.helper("queue:", &request.name, &mut text);
                 command.arg(&text);
             }
-            for kind in ["token", "sealed"] {
+            for kind in ["sealed", "token"] {
                 keys.helper(slot, kind, "", &mut text);
                 command.arg(&text);
             }
         }
-        command.arg(&keys.channel_prefix);
+
+        let free = requests.clone().take(frees).next();
+        let take = requests.clone().skip(frees).take(takes).next();
+        let lease = match take.map(|take| take.op) {
+            Some(Op::Claim(claim)) => millis(claim.ttl),
+            _ => 0,
+        };
+        command
+            .arg(frees)
+            .arg(free.map(write_spec).unwrap_or_default());
+        command
+            .arg(takes)
+            .arg(take.map(write_spec).unwrap_or_default());
+        command.arg(lease);
+        text.clone_from(&keys.owner_prefix);
+        for request in requests.clone() {
+            text.truncate(keys.owner_prefix.len());
+            text.push_str(itoa::Buffer::new().format(request.owner));
+            command.arg(&text);
+        }
         let mut spec = (None, String::new());
-        for request in requests {
+        for request in requests.skip(frees + takes) {
             if spec.0 != Some((request.op, request.attempt)) {
-                spec = (
-                    Some((request.op, request.attempt)),
-                    write_spec(request, !keys.redisson),
-                );
+                spec = (Some((request.op, request.attempt)), write_spec(request));
             }
-            text.clear();
-            text.extend([
-                &keys.owner_prefix,
-                itoa::Buffer::new().format(request.owner),
-            ]);
-            command.arg(&spec.1).arg(&text);
+            command.arg(&spec.1);
         }
         command
     }
@@ -162,7 +213,8 @@ impl Batch<'_> {
     }
 
     fn answers(&self, reply: &Value) -> Option<Answers> {
-        let [Value::Int(token), outcomes @ ..] = reply.as_sequence()? else {
+        let list = reply.as_sequence().unwrap_or(std::slice::from_ref(reply));
+        let [Value::Int(token), outcomes @ ..] = list else {
             return None;
         };
         let token = u64::try_from(*token).ok()?;
@@ -171,167 +223,19 @@ impl Batch<'_> {
             _ => Ok(Reply::Done),
         };
         let mut answers = Answers::from_iter(self.requests.iter().map(success));
+        if outcomes.is_empty() {
+            return Some(answers);
+        }
+        let indices = self.order().indices;
         for outcome in outcomes {
             let Value::BulkString(outcome) = outcome else {
                 return None;
             };
             let outcome = String::from_utf8_lossy(outcome);
             let (index, outcome) = outcome.split_once(' ')?;
-            *answers.get_mut(index.parse::<usize>().ok()?.checked_sub(1)?)? =
-                read_outcome(outcome)?;
+            let index = indices.get(index.parse::<usize>().ok()?.checked_sub(1)?)?;
+            answers[*index] = read_outcome(outcome)?;
         }
         Some(answers)
     }
-}
-
-/// `<kind> <access> <flags> <millis> <attempt> <count>`
-///
-/// The kinds "take" and "free" are shortcuts that know only the `native` layout.
-fn write_spec(request: &Request, native: bool) -> String {
-    let flag = |set: bool, letter: &'static str| if set { letter } else { "" };
-    let millis = |span: Duration| span.as_nanos().div_ceil(1_000_000);
-    let (kind, access, flags, span, attempt, count) = match request.op {
-        Op::Claim(claim) => {
-            let plain = claim.access == Access::Exclusive && claim.create && !claim.seal;
-            let if_taken = match claim.if_taken {
-                IfTaken::Leave => "",
-                IfTaken::Queue => "q",
-                IfTaken::Watch => "qw",
-            };
-            let flags = [if_taken, flag(claim.create, "c"), flag(claim.seal, "s")];
-            let kind = if plain && native { "take" } else { "claim" };
-            (
-                kind,
-                claim.access,
-                flags,
-                millis(claim.ttl),
-                request.attempt.into(),
-                claim.waiters,
-            )
-        }
-        Op::Extend {
-            access,
-            ttl,
-            downgrade,
-        } => (
-            "extend",
-            access,
-            [flag(downgrade, "d"), "", ""],
-            millis(ttl),
-            0,
-            0,
-        ),
-        Op::Release { access, keep, seal } => {
-            let plain = access == Access::Exclusive && keep.is_zero() && !seal;
-            (
-                if plain && native { "free" } else { "release" },
-                access,
-                [flag(seal, "s"), "", ""],
-                millis(keep),
-                0,
-                0,
-            )
-        }
-        Op::Fence { token } => ("fence", Access::Exclusive, [""; 3], token.into(), 0, 0),
-        Op::Inspect => ("inspect", Access::Read, [""; 3], 0, 0, 0),
-        Op::ForceUnlock => ("force", Access::Read, [""; 3], 0, 0, 0),
-        Op::Throttle { count, per, wait } => (
-            "throttle",
-            Access::Read,
-            [""; 3],
-            per.as_micros(),
-            wait.as_micros(),
-            count,
-        ),
-    };
-    let mut spec = String::with_capacity(40);
-    let _ = match access {
-        Access::Exclusive => write!(spec, "{kind} x -"),
-        Access::Read => write!(spec, "{kind} r -"),
-        Access::Permit(permits) => write!(spec, "{kind} p{permits} -"),
-    };
-    spec.extend(flags);
-    let _ = write!(spec, " {span} {attempt} {count}");
-    spec
-}
-
-fn read_access(text: &str) -> Option<Access> {
-    match text {
-        "x" => Some(Access::Exclusive),
-        "r" => Some(Access::Read),
-        _ => text.strip_prefix('p')?.parse().ok().map(Access::Permit),
-    }
-}
-
-fn read_outcome(outcome: &str) -> Option<Result<Reply, Failure>> {
-    let (word, details) = outcome.split_once(' ').unwrap_or((outcome, ""));
-    let number = details.parse::<u64>().ok();
-    Some(Ok(match word {
-        "queued" => Reply::Queued {
-            retry_in: number.map(Duration::from_millis),
-        },
-        "busy" => Reply::Busy,
-        "woke" => Reply::Woke,
-        "gone" => Reply::Gone,
-        "foreign" => Reply::Foreign(details.into()),
-        "permits" => {
-            let (requested, in_use) = details.split_once(' ')?;
-            Reply::OtherPermits {
-                requested: requested.parse().ok()?,
-                in_use: in_use.parse().ok()?,
-            }
-        }
-        "admitted" => Reply::Admitted {
-            after: Duration::from_micros(number?),
-        },
-        "limited" => Reply::Limited {
-            retry_after: Duration::from_micros(number?),
-        },
-        "info" => read_info(details)?,
-        "error" => return Some(Err(from_message(details))),
-        _ => return None,
-    }))
-}
-
-fn read_info(details: &str) -> Option<Reply> {
-    let mut lines = details.lines().map(|line| line.split_once(' '));
-    let (access, waiters) = lines.next()??;
-    let holders = lines.map(|line| {
-        let (left, owner) = line?;
-        // A key that someone made persistent has a time to live of -1.
-        Some(holder(
-            owner,
-            left.parse().map_or(Duration::MAX, Duration::from_millis),
-        ))
-    });
-    let mut holders = holders.collect::<Option<Vec<_>>>()?;
-    holders.sort_by(|a, b| a.owner.cmp(&b.owner));
-    Some(Reply::Info(Box::new(Access::describe(
-        read_access(access),
-        holders,
-        waiters.parse().ok()?,
-    ))))
-}
-
-/// `<what> <owner> <attempt> <token> <valid millis> <key>`
-pub(super) fn read_notice(keys: &Keyspace, message: &[u8]) -> Option<Event> {
-    let mut words = str::from_utf8(message).ok()?.splitn(6, ' ');
-    let what = words.next()?;
-    let mut number = || words.next()?.parse::<u64>().ok();
-    let (owner, attempt, token, valid) = (number()?, number()?, number()?, number()?);
-    let notice = match what {
-        "granted" => Notice::Granted {
-            owner,
-            attempt: attempt.try_into().ok()?,
-            token,
-            valid: Duration::from_millis(valid),
-        },
-        "freed" => Notice::Freed { owner: Some(owner) },
-        "forced" => Notice::Forced { owner },
-        _ => return None,
-    };
-    Some(Event::Notice(
-        words.next()?.strip_prefix(&keys.prefix)?.into(),
-        notice,
-    ))
 }

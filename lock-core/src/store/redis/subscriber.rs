@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::Shared;
 use super::node::Server;
 use super::routes::no_primary;
-use super::script::read_notice;
+use super::wire::read_notice;
 use crate::store::{Event, Failure, Fault, Notice};
 
 /// A half-dead socket gives neither messages nor an error, so it has to be asked.

@@ -12,7 +12,8 @@ end
 local function notify(owner, key, what, details)
   local client, number = string.match(owner, '/(%x+):(%d+)$')
   if client then
-    redis.pcall('PUBLISH', ARGV[1] .. client, table.concat({ what, number, details, key }, ' '))
+    local channel = string.match(counter, '^.*~~') .. 'client:' .. client
+    redis.pcall('PUBLISH', channel, table.concat({ what, number, details, key }, ' '))
   end
 end
 
@@ -138,8 +139,8 @@ function operations.fence(key, _, owner, spec)
   if not layout.extend(key, owner, 0) then
     return 'gone'
   elseif token() < tonumber(spec.millis) then
-    reply[1] = spec.millis + 1
-    call('SET', counter, text(reply[1]))
+    batch_token = spec.millis + 1
+    call('SET', counter, text(batch_token))
   end
 end
 
@@ -196,5 +197,3 @@ function operations.throttle(key, _, _, spec)
   lengthen(key, math.ceil((at + spec.millis - micros()) / 1000) + 1)
   return 'admitted ' .. text(at - micros())
 end
-
-operations.take, operations.free = operations.claim, operations.release

@@ -11,7 +11,8 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use redis::{Arg, Commands, Connection};
 
 use super::keys::Keyspace;
-use super::script::{Batch, read_notice};
+use super::script::Batch;
+use super::wire::read_notice;
 use crate::clock::Moment;
 use crate::store::memory::ledger::Ledger;
 use crate::store::{Access, Claim, Event, IfTaken, Name, Notice, Op, Reply, Request};
@@ -108,7 +109,7 @@ struct Rig {
 
 impl Rig {
     fn new(server: &RedisServer) -> Self {
-        let clients = [(); CLIENTS].map(|()| Keyspace::new("lock:").unwrap());
+        let clients = [(); CLIENTS].map(|()| Keyspace::new(&crate::Settings::default()).unwrap());
         let probe = Batch {
             keys: &clients[0],
             slot: None,
@@ -208,11 +209,15 @@ impl Rig {
                     op,
                 }
             }));
-            let expected = Vec::from_iter(
-                requests
-                    .iter()
-                    .map(|request| ledger.apply(*client, request, Moment(0) + now)),
-            );
+            let batch = Batch {
+                keys: &self.clients[*client],
+                slot: None,
+                requests: &requests,
+            };
+            let mut expected = vec![Reply::Gone; requests.len()];
+            for index in batch.order().indices {
+                expected[index] = ledger.apply(*client, &requests[index], Moment(0) + now);
+            }
             let (replies, notices) = self.run(*client, &requests, now);
 
             let granted = replies.iter().filter_map(|reply| {
