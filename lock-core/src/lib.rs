@@ -29,7 +29,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `sqlx-postgres`, `sqlx-mysql`, `sqlx-sqlite`, `sea-orm` | Drivers for transactions |
+//! | `sqlx-postgres`, `sqlx-mysql`, `sqlx-sqlite`, `sqlx-any`, `sea-orm` | Drivers for transactions |
 //! | `tls` | `rediss://`, through rustls |
 //! | `metrics` | Metrics through the `metrics` facade |
 

@@ -86,7 +86,7 @@ pub fn distributed_lock(options: TokenStream, item: TokenStream) -> TokenStream 
 /// | `tx = name` | The body's name for the transaction, a `&mut` to the driver's own type | `tx` |
 /// | `isolation = "serializable"` | Also `"read committed"`, `"repeatable read"`, or an `Isolation` | the database's |
 ///
-/// The features `sqlx-postgres`, `sqlx-mysql`, `sqlx-sqlite` and `sea-orm` of `lock-core` bring the
+/// The features `sqlx-postgres`, `sqlx-mysql`, `sqlx-sqlite`, `sqlx-any` and `sea-orm` of `lock-core` bring the
 /// drivers.
 ///
 /// # Cancel safety

@@ -5,7 +5,7 @@
 //! Redis has let both in.
 //!
 //! Start with [`LockRequest::transaction`]. The features `sqlx-postgres`, `sqlx-mysql`,
-//! `sqlx-sqlite` and `sea-orm` bring drivers; [`Database`] and [`Transaction`] add another.
+//! `sqlx-sqlite`, `sqlx-any` and `sea-orm` bring drivers; [`Database`] and [`Transaction`] add another.
 
 mod dialect;
 mod driver;
@@ -24,7 +24,8 @@ mod session;
     feature = "sea-orm",
     feature = "sqlx-mysql",
     feature = "sqlx-postgres",
-    feature = "sqlx-sqlite"
+    feature = "sqlx-sqlite",
+    feature = "sqlx-any"
 ))]
 mod sqlx;
 

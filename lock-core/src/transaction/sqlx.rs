@@ -15,19 +15,19 @@ impl From<sqlx::Error> for DriverError {
 }
 
 macro_rules! driver {
-    ($feature:literal, $dialect:ident, $connection:ident) => {
+    ($feature:literal, $database:ident, $connection:ident, $dialect:expr) => {
         #[cfg(feature = $feature)]
         const _: () = {
-            use sqlx::{AssertSqlSafe, Connection, Row, $connection, $dialect};
+            use sqlx::{AssertSqlSafe, Connection, Row, $connection, $database};
 
             use super::handed::InTransaction;
             use super::{Database, Dialect, Transaction};
 
-            impl Database for sqlx::Pool<$dialect> {
-                type Transaction = sqlx::Transaction<'static, $dialect>;
+            impl Database for sqlx::Pool<$database> {
+                type Transaction = sqlx::Transaction<'static, $database>;
 
                 fn dialect(&self) -> Dialect {
-                    Dialect::$dialect
+                    $dialect(self)
                 }
 
                 async fn begin(&self, sql: String) -> Result<Self::Transaction, DriverError> {
@@ -51,7 +51,7 @@ macro_rules! driver {
             }
 
             // Nothing is prepared, which spares the statement cache and suits any pooler.
-            impl Transaction for sqlx::Transaction<'_, $dialect> {
+            impl Transaction for sqlx::Transaction<'_, $database> {
                 async fn execute(&mut self, sql: String) -> Result<(), DriverError> {
                     let statements = sqlx::raw_sql(AssertSqlSafe(sql));
                     sqlx::Executor::execute(&mut **self, statements).await?;
@@ -80,6 +80,15 @@ macro_rules! driver {
     };
 }
 
-driver!("sqlx-mysql", MySql, MySqlConnection);
-driver!("sqlx-postgres", Postgres, PgConnection);
-driver!("sqlx-sqlite", Sqlite, SqliteConnection);
+driver!("sqlx-mysql", MySql, MySqlConnection, |_| Dialect::MySql);
+driver!("sqlx-postgres", Postgres, PgConnection, |_| {
+    Dialect::Postgres
+});
+driver!("sqlx-sqlite", Sqlite, SqliteConnection, |_| Dialect::Sqlite);
+driver!("sqlx-any", Any, AnyConnection, |pool: &sqlx::AnyPool| {
+    match pool.connect_options().database_url.scheme() {
+        "mysql" | "mariadb" => Dialect::MySql,
+        "sqlite" => Dialect::Sqlite,
+        _ => Dialect::Postgres,
+    }
+});
