@@ -94,7 +94,7 @@ impl Stage {
         window: Duration,
     ) -> Result<Figures> {
         let load = workload.load;
-        let store = self.servers.switch_to(workload.topology);
+        let store = self.servers.switch_to(workload);
         let mut meter = self.servers.meter(contender)?;
         let file = tempfile::NamedTempFile::with_prefix("lock-bench-")?;
         // New names each time, so that what one run leaves behind cannot slow the next.

@@ -40,6 +40,10 @@ pub struct Store {
     pub url: String,
     pub addresses: Vec<String>,
     pub service: String,
+    /// Under TLS, the directory of `ca.crt`, `client.crt` and `client.key`.
+    pub certificates: PathBuf,
+    /// The PostgreSQL URL, if the load has transactions.
+    pub database: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -51,6 +55,9 @@ pub enum Topology {
     Embedded,
     Sentinel,
     Cluster,
+    /// Five independent servers.
+    Redlock,
+    Tls,
 }
 
 /// What the tasks of one process do.
@@ -85,6 +92,10 @@ pub enum Kind {
     AllStripes,
     /// A limit of `size` calls in 100 ms.
     RateLimit,
+    /// A lock around a transaction that reads a row and writes it.
+    Transaction,
+    /// Holds `size` locks, and lists them.
+    List,
     /// One lock, entered again `size` times.
     Reentry,
     /// Takes `size` locks at `start` and keeps them until `stop`.

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use lock_harness::{Cluster, RedisServer, Sentinel};
+use lock_harness::{Authority, Cluster, DatabaseServer, RedisServer, Sentinel};
 
 use crate::contender::Contender;
 use crate::delay::{self, DelayProxy};
 use crate::metric::number;
-use crate::protocol::{Store, Topology};
+use crate::protocol::{Kind, Store, Topology};
+use crate::workload::Workload;
 
 /// Commands that no contender's script runs, so each call is a request. `SET` depends on the contender.
 const REQUESTS: &[&str] = &[
@@ -28,12 +29,35 @@ const REQUESTS: &[&str] = &[
     "sunsubscribe",
 ];
 
-/// One server throughout, and a Sentinel deployment or a cluster while a workload needs it.
+/// One server throughout, and any other deployment while a workload needs it.
 pub struct Servers {
     single: RedisServer,
     proxy: DelayProxy,
-    sentinel: Option<Sentinel>,
-    cluster: Option<Cluster>,
+    deployment: (Topology, Deployment),
+    database: Option<DatabaseServer>,
+}
+
+enum Deployment {
+    Single,
+    Sentinel(Sentinel),
+    Cluster(Cluster),
+    Redlock(Vec<RedisServer>),
+    Tls(RedisServer, Authority),
+}
+
+impl Deployment {
+    fn start(topology: Topology) -> Self {
+        match topology {
+            Topology::Loopback | Topology::Network | Topology::Embedded => Self::Single,
+            Topology::Sentinel => Self::Sentinel(Sentinel::start()),
+            Topology::Cluster => Self::Cluster(Cluster::start()),
+            Topology::Redlock => Self::Redlock([(); 5].map(|()| RedisServer::start()).into()),
+            Topology::Tls => {
+                let authority = Authority::create();
+                Self::Tls(RedisServer::builder().tls(&authority).start(), authority)
+            }
+        }
+    }
 }
 
 /// Running totals over a deployment's data nodes.
@@ -50,8 +74,8 @@ impl Servers {
         Ok(Self {
             single,
             proxy,
-            sentinel: None,
-            cluster: None,
+            deployment: (Topology::Loopback, Deployment::Single),
+            database: None,
         })
     }
 
@@ -74,51 +98,61 @@ impl Servers {
         ))
     }
 
-    /// Starts what `topology` needs, and stops the other deployments so that they take no CPU.
-    pub fn switch_to(&mut self, topology: Topology) -> Store {
-        self.sentinel = self
-            .sentinel
-            .take()
-            .filter(|_| topology == Topology::Sentinel);
-        self.cluster = self
-            .cluster
-            .take()
-            .filter(|_| topology == Topology::Cluster);
+    /// Starts what `workload` needs, and stops the other deployments so that they take no CPU.
+    pub fn switch_to(&mut self, workload: &Workload) -> Store {
+        let topology = workload.topology;
+        if self.deployment.0 != topology {
+            self.deployment = (topology, Deployment::start(topology));
+        }
+        let database = (workload.load.kind == Kind::Transaction).then(|| {
+            self.database
+                .get_or_insert_with(DatabaseServer::postgres)
+                .url()
+        });
+        let mut store = Store {
+            topology,
+            url: String::new(),
+            addresses: Vec::new(),
+            service: Sentinel::SERVICE.to_owned(),
+            certificates: Default::default(),
+            database: database.unwrap_or_default(),
+        };
         let direct =
-            |address: SocketAddr| (format!("redis://{address}"), vec![address.to_string()], "");
-        let (url, addresses, service) = match topology {
-            Topology::Loopback => direct(self.single.address()),
-            Topology::Network => direct(self.proxy.address),
-            Topology::Embedded => ("memory://".to_owned(), Vec::new(), ""),
-            Topology::Cluster => direct(
-                self.cluster
-                    .get_or_insert_with(Cluster::start)
-                    .node(0)
-                    .address(),
-            ),
-            Topology::Sentinel => {
-                let sentinel = self.sentinel.get_or_insert_with(Sentinel::start);
-                let addresses = sentinel
-                    .sentinels()
-                    .iter()
-                    .map(|server| server.address().to_string());
-                (sentinel.url(), addresses.collect(), Sentinel::SERVICE)
+            |address: SocketAddr| (format!("redis://{address}"), vec![address.to_string()]);
+        let all = |servers: &[RedisServer]| {
+            servers
+                .iter()
+                .map(|server| server.public_address().to_string())
+                .collect()
+        };
+        (store.url, store.addresses) = match &self.deployment.1 {
+            Deployment::Single if topology == Topology::Embedded => {
+                ("memory://".to_owned(), Vec::new())
+            }
+            Deployment::Single if topology == Topology::Network => direct(self.proxy.address),
+            Deployment::Single => direct(self.single.address()),
+            Deployment::Cluster(cluster) => direct(cluster.node(0).address()),
+            Deployment::Sentinel(sentinel) => (sentinel.url(), all(sentinel.sentinels())),
+            Deployment::Redlock(servers) => (String::new(), all(servers)),
+            Deployment::Tls(server, authority) => {
+                store.certificates = authority.file("");
+                (server.url(), all(std::slice::from_ref(server)))
             }
         };
-        Store {
-            topology,
-            url,
-            addresses,
-            service: service.to_owned(),
+        if topology != Topology::Sentinel {
+            store.service.clear();
         }
+        store
     }
 
     /// Connects to the data nodes of the current deployment.
     pub fn meter(&self, contender: Contender) -> Result<RedisMeter> {
-        let nodes = match (&self.sentinel, &self.cluster) {
-            (Some(sentinel), _) => sentinel.nodes(),
-            (_, Some(cluster)) => cluster.nodes(),
-            _ => std::slice::from_ref(&self.single),
+        let nodes = match &self.deployment.1 {
+            Deployment::Single => std::slice::from_ref(&self.single),
+            Deployment::Sentinel(sentinel) => sentinel.nodes(),
+            Deployment::Cluster(cluster) => cluster.nodes(),
+            Deployment::Redlock(servers) => servers,
+            Deployment::Tls(server, _) => std::slice::from_ref(server),
         };
         let connections = nodes
             .iter()

@@ -38,7 +38,16 @@ pub struct Workload {
 }
 
 pub fn all() -> Vec<Workload> {
-    [main(), kinds(), overhead(), idle(), sizes(), stores()].concat()
+    [
+        main(),
+        kinds(),
+        transactions(),
+        overhead(),
+        idle(),
+        sizes(),
+        stores(),
+    ]
+    .concat()
 }
 
 fn main() -> Vec<Workload> {
@@ -70,6 +79,20 @@ fn kinds() -> Vec<Workload> {
     ];
     rows.map(|row| row.among(&[LockCore, Redisson]).faster(2.0))
         .into()
+}
+
+fn transactions() -> Vec<Workload> {
+    let rows = [
+        hot("transactions/hot-row").work(0).faster(2.0),
+        distinct("transactions/uncontended", 1)
+            .on(Topology::Network)
+            .faster(0.8),
+    ];
+    rows.map(|row| {
+        row.kind(Kind::Transaction, 0)
+            .among(&[LockCore, Rslock, SetNx])
+    })
+    .into()
 }
 
 fn overhead() -> Vec<Workload> {
@@ -128,6 +151,7 @@ fn sizes() -> Vec<Workload> {
         waiters("sizes/rate-limit", Kind::RateLimit, 1_000),
         names("sizes/keys", Kind::Keys, &[2, 1_000, 10_000]),
         names("sizes/all-stripes", Kind::AllStripes, &[2, 10_000]),
+        names("sizes/list", Kind::List, &[1_000, 100_000]),
         growing("sizes/processes", &[2, 20], |name, processes| {
             crowd(name, 0).tasks(processes, 5)
         }),
@@ -144,19 +168,26 @@ fn stores() -> Vec<Workload> {
             .tasks(1, 64)
             .on(Topology::Embedded),
     ];
-    for (name, topology) in [
-        ("sentinel", Topology::Sentinel),
-        ("cluster", Topology::Cluster),
-    ] {
+    let deployments: [(_, _, &[Contender]); 4] = [
+        (
+            "sentinel",
+            Topology::Sentinel,
+            &[LockCore, Redisson, Rueidislock],
+        ),
+        (
+            "cluster",
+            Topology::Cluster,
+            &[LockCore, Redisson, Rueidislock],
+        ),
+        ("redlock", Topology::Redlock, &[LockCore, Redsync, Rslock]),
+        ("tls", Topology::Tls, &[LockCore, Rueidislock]),
+    ];
+    for (name, topology, contenders) in deployments {
         let pair = [
             distinct(&format!("stores/{name}-distinct"), 256),
             hot(&format!("stores/{name}-hot")),
         ];
-        rows.extend(pair.map(|row| {
-            row.on(topology)
-                .among(&[LockCore, Redisson, Rueidislock])
-                .compared()
-        }));
+        rows.extend(pair.map(|row| row.on(topology).among(contenders).compared()));
     }
     rows
 }
@@ -311,7 +342,7 @@ impl Workload {
     /// How many operations one sample stands for.
     pub fn operations_per_sample(&self) -> u32 {
         match self.load.kind {
-            Kind::Keys | Kind::AllStripes | Kind::Reentry => self.load.size,
+            Kind::Keys | Kind::AllStripes | Kind::Reentry | Kind::List => self.load.size,
             _ => 1,
         }
     }
@@ -347,6 +378,9 @@ impl Workload {
             Kind::Stripe => format!("one of {size} stripes"),
             Kind::AllStripes => format!("all of {size} stripes (an op is a stripe)"),
             Kind::RateLimit => format!("{size} calls per 100 ms"),
+            Kind::Transaction if shared => "transactions on one row".to_owned(),
+            Kind::Transaction => "transactions on a row each".to_owned(),
+            Kind::List => format!("listing {size} locks (an op is a lock)"),
             Kind::Reentry => "re-entry".to_owned(),
             Kind::Hold => {
                 format!("{size} locks held for three timeouts (an op is one lock for a second)")
@@ -363,6 +397,8 @@ impl Workload {
             Topology::Embedded => "embedded store",
             Topology::Sentinel => "Sentinel",
             Topology::Cluster => "Cluster",
+            Topology::Redlock => "Redlock on 5 servers",
+            Topology::Tls => "TLS",
         };
         format!(
             "{} × {} tasks, {what}{work}, {store}",

@@ -2,8 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/go-redsync/redsync/v4"
@@ -23,8 +27,23 @@ var contenders = map[string]func(*job) func(name string) lock{
 	"redsync":     connectRedsync,
 }
 
+func tlsConfig(j *job) *tls.Config {
+	if j.Store.Topology != "tls" {
+		return nil
+	}
+	file := func(name string) string { return filepath.Join(j.Store.Certificates, name) }
+	identity, err := tls.LoadX509KeyPair(file("client.crt"), file("client.key"))
+	check(err)
+	authority, err := os.ReadFile(file("ca.crt"))
+	check(err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(authority)
+	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{identity}}
+}
+
 func rueidisOptions(j *job) rueidis.ClientOption {
 	return rueidis.ClientOption{
+		TLSConfig:         tlsConfig(j),
 		InitAddress:       j.Store.Addresses,
 		Sentinel:          rueidis.SentinelOption{MasterSet: j.Store.Service},
 		PipelineMultiplex: -1, // One connection makes the largest batches.
@@ -78,7 +97,13 @@ func redsyncPool(j *job) syncredis.Pool {
 }
 
 func connectRedsync(j *job) func(string) lock {
-	locks := redsync.New(redsyncPool(j))
+	var pools []syncredis.Pool
+	for _, address := range j.Store.Addresses {
+		server := *j
+		server.Store.Addresses = []string{address}
+		pools = append(pools, redsyncPool(&server))
+	}
+	locks := redsync.New(pools...)
 	retryMs := j.number("retry_ms")
 	delay := func(int) time.Duration { return time.Duration(rand.IntN(retryMs)) * time.Millisecond }
 	return func(name string) lock {

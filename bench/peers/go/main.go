@@ -25,9 +25,10 @@ type job struct {
 	Contender string
 	Settings  map[string]string
 	Store     struct {
-		Topology  string
-		Addresses []string
-		Service   string
+		Topology     string
+		Addresses    []string
+		Service      string
+		Certificates string
 	}
 	Load struct {
 		Tasks  int

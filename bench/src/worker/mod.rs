@@ -1,5 +1,6 @@
 //! The worker process of the Rust contenders. It serves one job.
 
+mod database;
 mod ours;
 mod peers;
 
@@ -90,6 +91,9 @@ fn serve() -> Result<()> {
         runtime.worker_threads(threads as usize);
     }
     runtime.enable_all().build()?.block_on(async {
+        if job.load.kind == Kind::Transaction {
+            database::connect(&job).await?;
+        }
         match job.contender {
             Contender::Rslock => peers::rslock(&job).await,
             Contender::SetNx => peers::set_nx(&job).await,

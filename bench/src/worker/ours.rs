@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use lock_core::{LockClient, LockError, distributed_lock};
+use lock_core::{LockClient, LockError, LockGuard, distributed_lock, transactional_locked};
 
-use super::{STOPPED, Task, await_start, leak, repeat, setting};
+use super::{STOPPED, Task, await_start, database, leak, repeat, setting};
 use crate::contender::Contender;
-use crate::protocol::{Job, Kind, Sample, now};
+use crate::protocol::{Job, Kind, Sample, Topology, now};
 
 const WAIT: Duration = Duration::from_secs(60);
 const RATE_WINDOW: Duration = Duration::from_millis(100);
@@ -18,6 +18,19 @@ type Outcome = Result<Sample, LockError>;
 
 pub async fn serve(job: &Job) -> Result<()> {
     let mut builder = LockClient::builder().url(&job.store.url);
+    if job.store.topology == Topology::Redlock {
+        builder = builder.quorum(
+            job.store
+                .addresses
+                .iter()
+                .map(|address| format!("redis://{address}")),
+        );
+    } else if job.store.topology == Topology::Tls {
+        let file = |name| job.store.certificates.join(name);
+        builder = builder
+            .tls_ca_file(file("ca.crt"))
+            .tls_client_cert(file("client.crt"), file("client.key"));
+    }
     if let Ok(timeout) = setting(job, "watchdog_ms") {
         builder = builder.watchdog_timeout(Duration::from_millis(timeout));
     }
@@ -44,6 +57,15 @@ pub async fn serve(job: &Job) -> Result<()> {
         Kind::RateLimit => repeat(job, move |task| rate_limited(client, task)).await,
         Kind::Reentry => repeat(job, reenter).await,
         Kind::Hold => hold(client, job).await,
+        Kind::Transaction => {
+            let pool = database::POOL.get().context("no database")?;
+            repeat(job, move |task| transaction(pool, task)).await
+        }
+        Kind::List => {
+            let _guards = take_many(client, job, 256).await?;
+            let stem = leak(job.stem.clone());
+            repeat(job, move |task| list(client, stem, task)).await
+        }
     }
 }
 
@@ -126,15 +148,38 @@ async fn nested(task: &Task) -> Result<(), LockError> {
     Ok(())
 }
 
+#[transactional_locked(key = "<task.name>", wait = WAIT, db = pool)]
+async fn transaction(pool: &sqlx::PgPool, task: &Task) -> Result<Sample> {
+    database::increment(task, tx).await
+}
+
+async fn list(client: &LockClient, stem: &str, task: &Task) -> Result<Sample> {
+    let mut locks = client.list(stem);
+    let mut count = 0;
+    while locks.try_next().await?.is_some() {
+        count += 1;
+    }
+    ensure!(count == task.load.size, "listed {count} locks");
+    Ok(task.work().await)
+}
+
+async fn take_many(
+    client: &LockClient,
+    job: &Job,
+    at_once: usize,
+) -> Result<Vec<LockGuard>, LockError> {
+    stream::iter(0..job.load.size)
+        .map(|key| client.lock(format!("{}{key}", job.stem)).acquire())
+        .buffer_unordered(at_once)
+        .try_collect()
+        .await
+}
+
 async fn hold(client: &LockClient, job: &Job) -> Result<()> {
     let mut samples = await_start(job)?;
     let at_once = job.load.tasks as usize;
     let asked = now();
-    let guards: Vec<_> = stream::iter(0..job.load.size)
-        .map(|key| client.lock(format!("{}{key}", job.stem)).acquire())
-        .buffer_unordered(at_once)
-        .try_collect()
-        .await?;
+    let guards = take_many(client, job, at_once).await?;
     let entered = now();
     println!("ok");
 

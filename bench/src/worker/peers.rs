@@ -6,22 +6,23 @@ use anyhow::{Result, ensure};
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, Client, IntoConnectionInfo, Script};
 
-use super::{leak, repeat, setting};
+use super::{database, leak, repeat, setting};
 use crate::protocol::Job;
 
 const LEASE: Duration = Duration::from_secs(30);
 const CHECKED_DELETE: &str =
     "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0";
 
-fn client(job: &Job) -> Result<Client> {
-    let info = job.store.url.as_str().into_connection_info()?;
+fn client(address: &str) -> Result<Client> {
+    let info = format!("redis://{address}").into_connection_info()?;
     Ok(Client::open(info.set_tcp_settings(
         TcpSettings::default().set_nodelay(true),
     ))?)
 }
 
 pub async fn rslock(job: &Job) -> Result<()> {
-    let mut manager = rslock::LockManager::from_clients(vec![client(job)?]);
+    let clients = job.store.addresses.iter().map(|address| client(address));
+    let mut manager = rslock::LockManager::from_clients(clients.collect::<Result<_>>()?);
     manager.set_retry(u32::MAX, Duration::from_millis(setting(job, "retry_ms")?));
     // It connects on first use.
     manager
@@ -30,7 +31,7 @@ pub async fn rslock(job: &Job) -> Result<()> {
     let manager = leak(manager);
     repeat(job, move |task| async move {
         let lock = manager.lock(task.name.as_bytes(), LEASE).await?;
-        let sample = task.work().await;
+        let sample = database::body(task).await?;
         manager.unlock(&lock).await;
         anyhow::Ok(sample)
     })
@@ -39,7 +40,7 @@ pub async fn rslock(job: &Job) -> Result<()> {
 
 pub async fn set_nx(job: &Job) -> Result<()> {
     let config = AsyncConnectionConfig::new().set_response_timeout(None);
-    let mut connection = client(job)?
+    let mut connection = client(&job.store.addresses[0])?
         .get_multiplexed_async_connection_with_config(&config)
         .await?;
     let release = leak(
@@ -63,7 +64,7 @@ pub async fn set_nx(job: &Job) -> Result<()> {
                 tokio::time::sleep(Duration::from_millis(delay)).await;
             }
         }
-        let sample = task.work().await;
+        let sample = database::body(task).await?;
         let mut delete = redis::cmd("EVALSHA");
         delete.arg(release).arg(1).arg(&task.name).arg(&owner);
         ensure!(
