@@ -14,6 +14,7 @@ where
     Self: Database,
 {
     async fn open(url: &str, size: u32) -> Self {
+        sqlx::any::install_default_drivers();
         let options = PoolOptions::new().max_connections(size);
         options.connect(url).await.unwrap()
     }

@@ -119,6 +119,30 @@ mod sqlx_sqlite {
     tests! { sqlx::SqlitePool, Sqlite: guard { the_busy_timeout_is_left_as_it_was } }
 }
 
+/// `AnyPool` only forwards to the drivers above.
+macro_rules! through_any {
+    ($server:ident) => {
+        tests! { sqlx::AnyPool, $server:
+            order { success_commits_then_releases, an_error_rolls_back_then_releases }
+            commit { a_transaction_that_the_body_ended_is_no_success }
+            guard { a_second_holder_sees_the_first_ones_work, a_stalled_transaction_keeps_its_name_busy }
+            nesting { a_joined_error_undoes_only_its_own_work, an_unmanaged_transaction_is_refused }
+        }
+    };
+}
+
+mod sqlx_any_postgres {
+    through_any!(Postgres);
+}
+
+mod sqlx_any_mysql {
+    through_any!(MariaDb);
+}
+
+mod sqlx_any_sqlite {
+    through_any!(Sqlite);
+}
+
 mod sea_orm_postgres {
     every_postgres!(sea_orm::DatabaseConnection, Postgres);
 }
