@@ -1,4 +1,4 @@
-//! `shop URL ADDRESS`: a service that exports metrics, and does what each line of its input says.
+//! `metered-shop URL ADDRESS`: a service that exports metrics, and does what each line of its input says.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -27,7 +27,7 @@ async fn mail(to: u32) -> Result<(), LockError> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let [_, url, address] = &Vec::from_iter(std::env::args())[..] else {
-        bail!("usage: shop URL ADDRESS");
+        bail!("usage: metered-shop URL ADDRESS");
     };
     let client = patient(url).connect().await?;
     let strict = patient(url)

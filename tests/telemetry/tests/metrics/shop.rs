@@ -1,4 +1,4 @@
-//! Drives the `shop` process, and scrapes it.
+//! Drives the `metered-shop` process, and scrapes it.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -18,7 +18,7 @@ pub struct Shop {
 impl Shop {
     pub fn start(url: &str) -> Self {
         let port = Port::reserve();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shop"));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_metered-shop"));
         let process = Process::spawn(command.args([url, &port.address().to_string()]));
         process.expect("done");
         Self { process, port }
