@@ -6,8 +6,10 @@
 //! throughout, and the [bank] is audited after every fault. At the end nothing may be left over.
 //!
 //! Safety is judged only from what the records prove, so a slow machine cannot cause a violation.
-//! Progress and clean-up get two minutes. The seed fixes the faults, their victims and their
-//! lengths; the system's scheduler decides the rest. It needs Linux, for `/proc`.
+//! Progress and clean-up get two minutes, times the load on each core.
+//!
+//! The seed fixes the faults, their victims and their lengths; the system's scheduler decides the
+//! rest. It needs Linux, for `/proc`.
 
 mod bank;
 mod checker;
@@ -25,7 +27,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 use lock_harness::DatabaseServer;
 
-use crate::conductor::{Run, Summary};
+use crate::conductor::Run;
 use crate::rig::Topology;
 
 /// Takes locks in several processes under a seeded schedule of faults, and checks the history.
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
     let length = humantime::format_duration(options.length);
     println!("chaos: seed {seed}, faults for {length}");
 
+    lock_harness::stretch_patience(20);
     let database = DatabaseServer::postgres();
     let run = &Run {
         seed,
@@ -73,7 +76,7 @@ fn main() -> ExitCode {
     let outcomes = std::thread::scope(|scope| {
         let conduct = |topology| {
             let outcome = std::panic::catch_unwind(|| conductor::conduct(run, topology));
-            (run.called_off).fetch_or(!matches!(outcome, Ok(Ok(_))), Relaxed);
+            (run.called_off).fetch_or(matches!(outcome, Ok(Err(_))), Relaxed);
             outcome
         };
         let threads = (topologies.iter()).map(|&each| scope.spawn(move || conduct(each)));
@@ -81,25 +84,29 @@ fn main() -> ExitCode {
         Vec::from_iter(threads.map(|thread| thread.join().flatten()))
     });
 
-    let (mut summaries, mut violated, mut broke_down) = (Vec::<Summary>::new(), false, false);
+    let (mut summaries, mut broken, mut violated) = (Vec::new(), Vec::new(), false);
     for (topology, outcome) in topologies.iter().zip(outcomes) {
-        let again = format!("tests/run chaos --seed {seed} --topology {topology} --length");
         match outcome {
             Ok(Ok(summary)) => summaries.push(summary),
             Ok(Err(violation)) => {
                 violated = true;
                 println!("\nVIOLATION on {topology}, seed {seed}: {violation}");
-                println!("The same faults again: {again} '{length}'");
+                println!(
+                    "The same faults again: \
+                     tests/run chaos --seed {seed} --topology {topology} --length '{length}'"
+                );
             }
-            Err(_) => {
-                broke_down = true;
-                println!("\nThe rig for {topology} broke down (see above), with seed {seed}.");
-            }
+            Err(_) => broken.push(topology),
         }
     }
-    if violated || broke_down {
-        return ExitCode::from(if violated { 1 } else { 2 });
+    if violated {
+        return ExitCode::FAILURE;
     }
-    conductor::print(&summaries);
-    ExitCode::SUCCESS
+    if !summaries.is_empty() {
+        conductor::print(&summaries);
+    }
+    for topology in &broken {
+        println!("chaos: no verdict on {topology}, whose rig broke down (see the panic above)");
+    }
+    ExitCode::from(if broken.is_empty() { 0 } else { 2 })
 }

@@ -2,13 +2,46 @@
 
 use std::fmt;
 use std::ops::{Add, Sub};
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// How long anything may take before it counts as never happening.
+/// How long anything may take on an idle machine before it counts as never happening.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What is left of [`PATIENCE`]. It runs out more slowly the more threads compete for each core,
+/// and not at all while the whole machine is paused.
+pub struct Patience(Duration);
+
+impl Patience {
+    pub fn new() -> Self {
+        Self(PATIENCE)
+    }
+
+    /// Sleeps a little, and returns whether any is left.
+    pub fn pause(&mut self) -> bool {
+        let pause = millis(25);
+        std::thread::sleep(pause);
+        self.0 = self
+            .0
+            .saturating_sub(pause.div_f64(threads_per_core().max(1.0)));
+        !self.0.is_zero()
+    }
+}
+
+fn threads_per_core() -> f64 {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| available_parallelism().map_or(1, usize::from));
+    let averages = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let last_minute = averages
+        .split(' ')
+        .next()
+        .and_then(|load| load.parse().ok());
+    last_minute.unwrap_or(0.0) / *CORES as f64
+}
 
 /// Nanoseconds on `CLOCK_MONOTONIC`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -26,4 +26,4 @@ pub use server::{RedisServer, ServerBuilder};
 pub use slot::slot_of;
 pub use sql_proxy::{HeldReply, SqlProxy};
 pub use tls::Authority;
-pub use wait::{PATIENCE, eventually, eventually_blocking, within};
+pub use wait::{PATIENCE, eventually, eventually_blocking, stretch_patience, within};

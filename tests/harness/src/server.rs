@@ -8,6 +8,7 @@ use std::time::Duration;
 use redis::{Connection, FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
+use crate::wait::stretched;
 use crate::{Authority, Port, Process, eventually_blocking};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -182,8 +183,8 @@ impl RedisServer {
     /// A new blocking connection.
     pub fn connect(&self) -> RedisResult<Connection> {
         let connection = redis::Client::open(self.url_at(self.address()))?
-            .get_connection_with_timeout(QUERY_TIMEOUT)?;
-        connection.set_read_timeout(Some(QUERY_TIMEOUT))?;
+            .get_connection_with_timeout(stretched(QUERY_TIMEOUT))?;
+        connection.set_read_timeout(Some(stretched(QUERY_TIMEOUT)))?;
         Ok(connection)
     }
 

@@ -10,7 +10,7 @@ use super::summary::Tally;
 use crate::checker::{Checker, Violation};
 use crate::history::{Call, Workload};
 use crate::protocol::{Assignment, Order, Report, Usage, WATCHDOG};
-use crate::time::{PATIENCE, Time, millis};
+use crate::time::{PATIENCE, Patience, Time};
 use crate::worker::busy_names;
 
 pub struct Crew {
@@ -131,20 +131,17 @@ impl Crew {
         &mut self,
         mut problem: impl FnMut(&Self) -> Option<String>,
     ) -> Result<(), Violation> {
-        // Counted in polls, so that a pause of the whole machine does not use the patience up.
-        let (poll, mut waited) = (millis(25), Duration::ZERO);
+        let mut patience = Patience::new();
         loop {
             self.listen()?;
-            match problem(self) {
-                None => return Ok(()),
-                Some(problem) if waited > PATIENCE => {
-                    let what = format!("after {PATIENCE:?}, {problem}");
-                    let workers = self.workers.iter().map(Worker::describe);
-                    return Err(Violation::new(what, workers));
-                }
-                Some(_) => std::thread::sleep(poll),
+            let Some(problem) = problem(self) else {
+                return Ok(());
+            };
+            if !patience.pause() {
+                let what = format!("after more than {PATIENCE:?}, {problem}");
+                let workers = self.workers.iter().map(Worker::describe);
+                return Err(Violation::new(what, workers));
             }
-            waited += poll;
         }
     }
 

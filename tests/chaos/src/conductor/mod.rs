@@ -30,7 +30,7 @@ pub struct Run {
     pub length: Duration,
     pub verbose: bool,
     pub database: String,
-    /// Set when any topology has failed.
+    /// Set when any topology has found a violation.
     pub called_off: AtomicBool,
 }
 

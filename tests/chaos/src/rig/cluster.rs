@@ -13,10 +13,17 @@ impl ClusterRig {
         Self(Cluster::start())
     }
 
-    fn replica_of(&self, primary: usize) -> usize {
-        let port = Some(self.0.node(primary).port().to_string());
-        let follows = |node: &RedisServer| node.info("master_port") == port;
-        (self.servers().iter().position(follows)).expect("the cluster is healthy")
+    /// The primary that serves `key`, and its replica.
+    fn shard_of(&self, key: &str) -> (usize, usize) {
+        let mut shard = None;
+        wait_until("a slot has a primary and a replica", || {
+            let primary = self.0.primary_index(key);
+            let port = Some(self.0.node(primary).port().to_string());
+            let follows = |node: &RedisServer| node.info("master_port") == port;
+            shard = Some(primary).zip(self.servers().iter().position(follows));
+            shard.is_some()
+        });
+        shard.expect("it was found")
     }
 
     fn await_successor(&self, key: &str, old: usize) {
@@ -43,18 +50,15 @@ impl Rig for ClusterRig {
     fn strike(&mut self, blow: Blow) -> Damage {
         let name = blow.rng().choice(Vec::from_iter(busy_names()));
         let key = &format!("lock:{}", name.expect("there are some"));
-        let index = self.0.primary_index(key);
+        let (index, replica) = self.shard_of(key);
         let primary = self.0.node(index);
         match blow.fault {
             Fault::CutConnections => replicated::cut_connections(primary, blow),
             Fault::StallPrimary => replicated::stall(primary, blow),
-            Fault::RestartReplica => {
-                let replica = self.replica_of(index);
-                replicated::restart(self.0.node_mut(replica), blow);
-            }
+            Fault::RestartReplica => replicated::restart(self.0.node_mut(replica), blow),
             Fault::RetirePrimary => {
                 let promotions = self.promotions();
-                replicated::drain(primary, [self.0.node(self.replica_of(index))]);
+                replicated::drain(primary, [self.0.node(replica)]);
                 let damage = replicated::after_drain(self.promotions() - promotions);
                 self.0.node_mut(index).kill();
                 self.await_successor(key, index);
@@ -73,7 +77,7 @@ impl Rig for ClusterRig {
             }
             Fault::SwitchPrimary => {
                 // An attempt lapses by itself after five seconds.
-                let replica = self.0.node(self.replica_of(index));
+                let replica = self.0.node(replica);
                 wait_until("the replica takes over", || {
                     let _ = replica.try_query::<()>(&["CLUSTER", "FAILOVER"]);
                     (0..300).any(|_| {

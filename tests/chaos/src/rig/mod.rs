@@ -12,7 +12,7 @@ use clap::ValueEnum;
 use fastrand::Rng;
 use lock_harness::RedisServer;
 
-use crate::time::{PATIENCE, Time, millis};
+use crate::time::{Patience, Time, millis};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Topology {
@@ -140,12 +140,10 @@ impl Blow {
     }
 }
 
-/// Waits for the servers, with more patience than the harness has.
 #[track_caller]
 fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
-    let give_up = Time::now() + PATIENCE;
+    let mut patience = Patience::new();
     while !check() {
-        assert!(Time::now() < give_up, "timed out waiting until {what}");
-        std::thread::sleep(millis(20));
+        assert!(patience.pause(), "timed out waiting until {what}");
     }
 }

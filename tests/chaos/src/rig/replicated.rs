@@ -4,7 +4,7 @@
 use lock_harness::RedisServer;
 
 use super::{Blow, Damage, Fault, wait_until};
-use crate::time::{PATIENCE, millis};
+use crate::time::millis;
 
 pub const FAULTS: [Fault; 6] = [
     Fault::CutConnections,
@@ -36,10 +36,9 @@ pub fn restart(server: &mut RedisServer, blow: Blow) {
     server.restart();
 }
 
-/// Stops the primary's writes, and waits until these replicas have all the earlier ones.
+/// Stops the primary's writes for good, and waits until these replicas have all the earlier ones.
 pub fn drain<'a>(primary: &RedisServer, replicas: impl IntoIterator<Item = &'a RedisServer>) {
-    let length = PATIENCE.as_millis().to_string();
-    primary.run(&["CLIENT", "PAUSE", &length, "WRITE"]);
+    primary.run(&["CLIENT", "PAUSE", "86400000", "WRITE"]);
     let offset = |server: &RedisServer| server.info("master_repl_offset")?.parse::<u64>().ok();
     let written = offset(primary).expect("the primary did not answer");
     for replica in replicas {
