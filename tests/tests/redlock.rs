@@ -158,6 +158,38 @@ async fn a_bare_majority_claims_the_servers_that_come_free() {
 }
 
 #[tokio::test]
+async fn a_far_server_completes_a_majority() {
+    let mut servers = Vec::from_iter((0..3).map(|_| RedisServer::start()));
+    let far = Proxy::start(&servers[2]);
+    let urls = [servers[0].url(), servers[1].url(), far.url()];
+    servers[1].kill();
+    let client = lock_tests::patient_client()
+        .quorum(urls)
+        .connect()
+        .await
+        .unwrap();
+    far.delay_requests(Duration::from_millis(200));
+    client.lock("x").run(async |_| ()).await.unwrap();
+    assert_eq!(holding(&servers[2..]), 0);
+}
+
+#[tokio::test]
+async fn a_server_that_comes_free_does_not_make_up_for_one_that_forgot() {
+    let servers = Vec::from_iter((0..3).map(|_| RedisServer::start()));
+    servers[2].run(&["HSET", KEY, "host/1/0123456789abcdef:1", "1"]);
+    let guard = connect(&urls(&servers))
+        .await
+        .lock("x")
+        .acquire()
+        .await
+        .unwrap();
+    // Between these two, and before a renewal, another client could have come and gone.
+    servers[0].run(&["DEL", KEY]);
+    servers[2].run(&["DEL", KEY]);
+    assert_eq!(within("the loss", guard.lost()).await, LossReason::Vanished);
+}
+
+#[tokio::test]
 async fn tokens_rise_across_majorities_whatever_the_clocks() {
     let mut servers = servers();
     // As a server whose clock is years ahead would have left it.

@@ -130,6 +130,26 @@ async fn a_user_without_the_right_to_scripts_or_keys_is_denied_at_once() {
 }
 
 #[tokio::test]
+async fn a_denial_halfway_through_a_claim_leaves_no_key_without_an_expiry() {
+    let scene = Scene::start().await;
+    scene.server.run(&["ACL", "SETUSER", "default", "-pexpire"]);
+    assert_fails!(refusal(&scene.a).await, LockError::Denied { .. });
+    lock_harness::eventually("the key is gone", async || {
+        !scene.server.query::<bool>(&["EXISTS", KEY])
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_server_without_auth_does_not_get_the_password_shown() {
+    let server = RedisServer::builder()
+        .config("rename-command AUTH \"\"")
+        .start();
+    let connected = LockClient::connect(format!("redis://:s3cret@{}", server.address())).await;
+    assert_fails!(connected, error @ LockError::Denied { .. } if !shows(&error, "s3cret"));
+}
+
+#[tokio::test]
 async fn a_bad_url_is_refused_without_showing_its_password() {
     let unused = Port::reserve();
     let address = unused.address();
@@ -149,12 +169,13 @@ async fn a_bad_url_is_refused_without_showing_its_password() {
 #[tokio::test]
 async fn application_data_under_a_locks_key_is_reported_and_untouched() {
     let scene = Scene::start().await;
-    let data: [(&str, &[&[&str]]); 6] = [
+    let data: [(&str, &[&[&str]]); 7] = [
         ("string", &[&["SET", KEY, "42"]]),
         ("list", &[&["RPUSH", KEY, "a", "b"]]),
         ("zset", &[&["ZADD", KEY, "1", "a"]]),
         ("hash", &[&["HSET", KEY, "colour", "red", "size", "9"]]),
         ("hash", &[&["HSET", KEY, "count", "1"]]),
+        ("hash", &[&["HSET", KEY, "orders/2024/12:30", "1"]]),
         (
             "hash",
             &[&["HSET", KEY, "colour", "red"], &["EXPIRE", KEY, "3600"]],

@@ -99,3 +99,16 @@ async fn renewals_of_many_locks_go_out_together() {
     lock_harness::eventually("a heartbeat has passed", last_is_renewed).await;
     assert!(traffic.count() <= 10, "{} requests", traffic.count());
 }
+
+#[tokio::test]
+async fn a_forced_unlock_shares_no_call_and_so_no_token_with_a_claim() {
+    let scene = Scene::start().await;
+    let calls = scene.proxy.record(about_the_lock);
+    let (_guard, forced) = tokio::join!(scene.a.lock(NAME).acquire(), scene.a.force_unlock(NAME));
+    forced.unwrap();
+    let forces = |call: &&lock_harness::Request| {
+        call.arguments.iter().any(|text| text.starts_with("force "))
+    };
+    let calls = calls.requests();
+    assert!(!crate::scene::is_claim(calls.iter().find(forces).unwrap()));
+}

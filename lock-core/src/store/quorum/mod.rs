@@ -6,6 +6,8 @@
 
 mod member;
 mod round;
+#[cfg(test)]
+mod tests;
 mod vote;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -239,13 +241,18 @@ impl Quorum {
 
     async fn claim(&self, request: &Request, claim: Claim) -> Answer {
         let Request { name, owner, .. } = request;
+        // A claim that was overtaken by its own resend must not undo what that has won.
+        let is_later = |round: &Arc<Round>| round.attempt > request.attempt;
+        if self.table.lock().rounds.get(owner).is_some_and(is_later) {
+            return Ok(Reply::Gone);
+        }
         let mut pause =
             claim.if_taken != IfTaken::Leave && self.table.lock().wanted_elsewhere.remove(name);
         if !self.retire(*owner) && !claim.create {
             return Ok(Reply::Gone);
         }
         for _ in 0..ROUNDS_PER_TRY {
-            let round = Round::new(self.members.clone(), name.clone(), self.next_alias(), claim);
+            let round = Round::new(self.members.clone(), request, self.next_alias(), claim);
             self.table.lock().insert(*owner, &round);
             if std::mem::replace(&mut pause, true) {
                 sleep(MAX_JITTER + jitter()).await;

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::member::{Answer, Member};
 use super::vote::Vote;
 use crate::clock::Moment;
-use crate::store::{Access, Claim, ENTRY_LIFE, Effect, IfTaken, Name, Op, Owner, Reply};
+use crate::store::{Access, Claim, ENTRY_LIFE, Effect, IfTaken, Name, Op, Owner, Reply, Request};
 
 const RELEASE_RETRY: Duration = Duration::from_millis(250);
 
@@ -20,11 +20,14 @@ pub(super) struct Round {
     members: Arc<[Arc<Member>]>,
     name: Name,
     pub(super) alias: Owner,
+    /// The engine's request that began it.
+    pub(super) attempt: u32,
     claim: Claim,
     legs: Vec<Mutex<Leg>>,
     /// Every server may say that the name came free; the first is enough.
     pub(super) woken: AtomicBool,
     downgraded: AtomicBool,
+    released: AtomicBool,
 }
 
 /// What one server has of the round.
@@ -50,7 +53,7 @@ pub(super) enum Outcome {
 impl Round {
     pub(super) fn new(
         members: Arc<[Arc<Member>]>,
-        name: Name,
+        request: &Request,
         alias: Owner,
         claim: Claim,
     ) -> Arc<Self> {
@@ -68,12 +71,14 @@ impl Round {
         let legs = members.iter().map(|_| Mutex::default()).collect();
         Arc::new(Self {
             members,
-            name,
+            name: request.name.clone(),
             alias,
+            attempt: request.attempt,
             claim,
             legs,
             woken: false.into(),
             downgraded: false.into(),
+            released: false.into(),
         })
     }
 
@@ -109,8 +114,8 @@ impl Round {
         Outcome::Won { token }
     }
 
-    /// Also claims the servers that lacked the hold last time. Those are a minority, so a renewal
-    /// still needs one that has had the hold all along.
+    /// Only servers that have had the hold since the last renewal count. A fresh grant would hide
+    /// that someone else has come and gone.
     pub(super) async fn extend(
         self: &Arc<Self>,
         access: Access,
@@ -118,49 +123,64 @@ impl Round {
         downgrade: bool,
     ) -> Answer {
         self.downgraded.fetch_or(downgrade, Relaxed);
-        let mut vote = self.ask_all(move |round, leg| {
-            let claim = Claim {
-                access,
-                ttl,
-                if_taken: IfTaken::Leave,
-                ..round.claim
-            };
-            Some(if leg.holds {
-                Op::Extend {
-                    access,
-                    ttl,
-                    downgrade,
-                }
-            } else {
-                Op::Claim(claim)
-            })
-        });
-        let holds = |reply: &Reply| *reply == Reply::Done || is_grant(reply);
-        if vote.carried(holds).await {
+        let extend = Op::Extend {
+            access,
+            ttl,
+            downgrade,
+        };
+        let mut vote = self.ask_all(move |_, leg| leg.holds.then_some(extend));
+        if vote.carried(|reply| *reply == Reply::Done).await {
+            self.spread(ttl);
             Ok(Reply::Done)
-        } else if vote.blocks(vote.count(|reply| !holds(reply))) {
+        } else if vote.blocks(vote.count(|reply| *reply != Reply::Done)) {
             Ok(Reply::Gone)
         } else {
             Err(vote.failure(Effect::Ran))
         }
     }
 
+    /// Claims the servers that lack the hold and have no request of this round out.
+    fn spread(self: &Arc<Self>, ttl: Duration) {
+        for (index, leg) in self.legs.iter().enumerate() {
+            if !leg.try_lock().is_ok_and(|leg| !leg.holds) {
+                continue;
+            }
+            let round = self.clone();
+            tokio::spawn(async move {
+                let mut leg = round.legs[index].lock().await;
+                let claim = Claim {
+                    access: round.access(),
+                    ttl,
+                    if_taken: IfTaken::Leave,
+                    ..round.claim
+                };
+                if !round.released.load(Relaxed) {
+                    let _ = round.ask(index, &mut leg, Op::Claim(claim)).await;
+                }
+            });
+        }
+    }
+
+    fn access(&self) -> Access {
+        match self.downgraded.load(Relaxed) {
+            true => Access::Read,
+            false => self.claim.access,
+        }
+    }
+
     /// Gives up every hold, and with `watches` every watch. Each server is asked until it has
     /// heard, whatever becomes of the vote.
     pub(super) fn release(self: &Arc<Self>, keep: Duration, watches: bool) -> Vote {
+        self.released.store(true, Relaxed);
         let keep_until = Moment::now() + keep;
         Vote::open(&self.members, |index, ballot| {
             let round = self.clone();
             async move {
                 let mut leg = round.legs[index].lock().await;
                 if !(leg.holds || leg.in_doubt || (watches && leg.watches)) {
-                    return ballot.cast(Ok(Reply::Gone));
+                    return ballot.abstain();
                 }
-                let access = if round.downgraded.load(Relaxed) {
-                    Access::Read
-                } else {
-                    round.claim.access
-                };
+                let access = round.access();
                 let seal = leg.in_doubt;
                 let release = || Op::Release {
                     access,
@@ -192,7 +212,7 @@ impl Round {
                 }
                 match question(&round, &leg) {
                     Some(op) => ballot.cast(round.ask(index, &mut leg, op).await),
-                    None => ballot.cast(Ok(Reply::Gone)),
+                    None => ballot.abstain(),
                 }
             }
         })

@@ -13,11 +13,17 @@ use crate::store::{Effect, Failure, Fault, Reply};
 const STRAGGLER_WAIT: Duration = Duration::from_millis(100);
 
 /// One server's way to answer.
-pub(super) struct Ballot(usize, UnboundedSender<(usize, Answer)>);
+pub(super) struct Ballot(usize, UnboundedSender<(usize, Option<Answer>)>);
 
 impl Ballot {
     pub(super) fn cast(self, answer: Answer) {
-        let _ = self.1.send((self.0, answer));
+        let _ = self.1.send((self.0, Some(answer)));
+    }
+
+    /// The server was not asked, because it is known to lack the hold. That counts as `Gone`, but
+    /// not as a sign that the server is up.
+    pub(super) fn abstain(self) {
+        let _ = self.1.send((self.0, None));
     }
 
     pub(super) fn is_moot(&self) -> bool {
@@ -27,8 +33,9 @@ impl Ballot {
 
 pub(super) struct Vote {
     members: Arc<[Arc<Member>]>,
-    ballots: UnboundedReceiver<(usize, Answer)>,
+    ballots: UnboundedReceiver<(usize, Option<Answer>)>,
     answers: Vec<Option<Answer>>,
+    abstentions: usize,
 }
 
 impl Vote {
@@ -48,6 +55,7 @@ impl Vote {
             members: members.clone(),
             ballots,
             answers: vec![None; members.len()],
+            abstentions: 0,
         }
     }
 
@@ -59,7 +67,7 @@ impl Vote {
                 .iter()
                 .zip(&self.answers)
                 .filter(|(_, answer)| answer.is_none());
-            let ballot = if self.blocks(self.failures().count()) {
+            let ballot = if self.blocks(self.failures().count() + self.abstentions) {
                 None
             } else if !self.is_quorate() {
                 self.ballots.recv().await
@@ -81,7 +89,8 @@ impl Vote {
             let Some((index, answer)) = ballot else {
                 return false;
             };
-            self.answers[index] = Some(answer);
+            self.abstentions += usize::from(answer.is_none());
+            self.answers[index] = answer.or(Some(Ok(Reply::Gone)));
         }
         true
     }
@@ -91,7 +100,7 @@ impl Vote {
     }
 
     pub(super) fn is_quorate(&self) -> bool {
-        self.replies().count() >= self.majority()
+        self.replies().count() - self.abstentions >= self.majority()
     }
 
     /// Whether this many servers leave the others short of a majority.

@@ -144,6 +144,11 @@ impl Dialer {
                 format!("no answer within {:.0?}", self.timeout),
             ),
         };
+        // A server that lacks `AUTH` or `HELLO` quotes their arguments, the password among them.
+        let cause = cause
+            .split(", with args beginning")
+            .next()
+            .unwrap_or_default();
         let how = self.tls.as_ref().map_or("", |_| " over TLS");
         Err(Failure::new(
             fault,

@@ -18,7 +18,11 @@ pub(super) fn from_error(error: &RedisError) -> Failure {
 
 /// The error of one operation, as the script caught it.
 pub(super) fn from_message(message: &str) -> Failure {
-    let (fault, effect) = sort(message);
+    let (fault, effect) = match sort(message) {
+        // The denied command may have followed a write.
+        (Fault::Denied, _) => (Fault::Denied, Effect::Ran),
+        sorted => sorted,
+    };
     Failure::new(fault, effect, message)
 }
 

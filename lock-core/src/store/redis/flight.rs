@@ -63,15 +63,20 @@ impl Call {
     }
 }
 
+/// A call has one token, and a forced unlock can give a name its second holder within it.
+fn goes_alone(request: &Request) -> bool {
+    request.op == Op::ForceUnlock
+}
+
 impl Flight {
     pub(super) async fn fly(mut self, requests: Vec<Request>, mut calls: Vec<Call>) -> Landing {
         let mut landing = Landing::default();
-        if calls.is_empty() && !self.shared.enforces_slots() {
+        if calls.is_empty() && !self.shared.enforces_slots() && !requests.iter().any(goes_alone) {
             let call = Call::new(None, requests);
             let outcome = call.batch(&self.shared).run(&mut self.commands).await;
             self.land(call, outcome, &mut landing);
         } else {
-            self.group_by_slot(requests, &mut calls);
+            self.group(requests, &mut calls);
             let mut load = false;
             while !calls.is_empty() {
                 calls = self.pipeline(calls, load, &mut landing).await;
@@ -81,12 +86,17 @@ impl Flight {
         landing
     }
 
-    fn group_by_slot(&self, requests: Vec<Request>, calls: &mut Vec<Call>) {
+    fn group(&self, requests: Vec<Request>, calls: &mut Vec<Call>) {
         let (mut places, mut scratch) = (foldhash::HashMap::default(), String::new());
         for request in requests {
-            let slot = self.shared.keys.slot(&request.name, &mut scratch);
+            let slot = (self.shared.enforces_slots())
+                .then(|| self.shared.keys.slot(&request.name, &mut scratch));
+            if goes_alone(&request) {
+                calls.push(Call::new(slot, vec![request]));
+                continue;
+            }
             let place = *places.entry(slot).or_insert_with(|| {
-                calls.push(Call::new(Some(slot), Vec::new()));
+                calls.push(Call::new(slot, Vec::new()));
                 calls.len() - 1
             });
             calls[place].requests.push(request);

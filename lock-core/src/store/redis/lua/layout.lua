@@ -8,6 +8,7 @@
 -- foreign = <description> if the key holds something else.
 
 local MODE, SWEEP = '~mode', '~sweep'
+local OWNER = '/%d+/' .. string.rep('%x', 16) .. ':%d+%+?$'
 local layout = {}
 
 local function lengthen(key, millis)
@@ -55,7 +56,7 @@ function layout.read(key)
   elseif type(size) ~= 'number' then
     local kind = call('TYPE', key).ok
     return { size = 0, foreign = 'a ' .. kind }
-  elseif size == 1 and string.find(call('HKEYS', key)[1], '/%d+/%x+:%d+%+?$') then
+  elseif size == 1 and string.find(call('HKEYS', key)[1], OWNER) then
     return { size = 1, access = 'x' }
   end
   local fields = call('HMGET', key, MODE, SWEEP)

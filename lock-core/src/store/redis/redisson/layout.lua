@@ -122,7 +122,7 @@ local function has_only_owners(key)
     for i = 1, #page[2], 2 do
       local field, count = page[2][i], page[2][i + 1]
       if field ~= 'mode' then
-        if not (string.find(count, '^%d+$') and (is_java(field) or string.find(field, '/%d+/%x+:%d+%+?$'))) then
+        if not (string.find(count, '^%d+$') and (is_java(field) or string.find(field, OWNER))) then
           return false
         end
         owners = owners + 1
