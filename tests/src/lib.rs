@@ -12,10 +12,10 @@ pub use body::Body;
 pub use checks::{
     assert_enters, assert_free, assert_granted, assert_taken, drop_after_polls, queue_up,
 };
-pub use time::{SLACK, assert_took, ms, secs};
+pub use time::{BRIEF, SLACK, assert_took, ms, secs};
 
-use lock_core::{ClientBuilder, LockClient};
-use lock_harness::Authority;
+use lock_core::{ClientBuilder, LockClient, LockError};
+use lock_harness::{Authority, within};
 
 /// Settings under which a leaked hold or an endless wait fails a test, and a pause of a loaded machine does not.
 pub fn patient_client() -> ClientBuilder {
@@ -24,6 +24,19 @@ pub fn patient_client() -> ClientBuilder {
         .default_wait(secs(20))
         .response_timeout(secs(5))
         .shutdown_grace(ms(100))
+}
+
+/// Connects in spite of a short `response_timeout` on a loaded machine.
+pub async fn connect(builder: ClientBuilder) -> LockClient {
+    within("the client connects", async {
+        loop {
+            match builder.clone().connect().await {
+                Err(LockError::Unavailable { .. }) => tokio::time::sleep(ms(50)).await,
+                outcome => return outcome.unwrap(),
+            }
+        }
+    })
+    .await
 }
 
 /// Makes `client` trust `authority`, and show the certificate that it issued to clients.

@@ -4,6 +4,12 @@ use std::time::{Duration, Instant};
 /// What a loaded machine may add to any promised time.
 pub const SLACK: Duration = Duration::from_secs(3);
 
+/// The lease or watchdog timeout for a test that waits until one is over.
+///
+/// Even a fixed lease is renewed once, after a third of its time. What is left outlasts a stall of over a second; with
+/// less, a loaded machine ends the hold early, as `NotRenewed`, or before its caller has entered.
+pub const BRIEF: Duration = Duration::from_millis(2_500);
+
 /// So many milliseconds.
 pub const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)

@@ -8,7 +8,7 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use lock_core::{LockClient, LockError};
 use lock_harness::{RedisServer, eventually};
-use lock_tests::{assert_fails, assert_granted, assert_took, ms, patient_client, secs};
+use lock_tests::{BRIEF, assert_fails, assert_granted, assert_took, connect, ms, patient_client};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 #[global_allocator]
@@ -48,8 +48,8 @@ async fn assert_outage_is_bounded(client: &LockClient) {
 #[tokio::test]
 async fn a_client_rides_out_a_stopped_and_a_silent_server() {
     let mut server = RedisServer::start();
-    let settings = patient_client().url(server.url()).watchdog_timeout(secs(1));
-    let client = settings.response_timeout(ms(500)).connect().await.unwrap();
+    let settings = patient_client().url(server.url()).watchdog_timeout(BRIEF);
+    let client = connect(settings.response_timeout(ms(500))).await;
     assert_granted(client.lock("stock")).await;
 
     server.kill();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use lock_core::{LockClient, LockError, LossReason};
 use lock_harness::{Proxy, RedisServer, eventually, within};
+use lock_tests::patient_client;
 
 const KEY: &str = "lock:x";
 
@@ -16,7 +17,7 @@ fn urls(servers: &[RedisServer]) -> Vec<String> {
 }
 
 async fn connect(urls: &[String]) -> LockClient {
-    LockClient::builder().quorum(urls).connect().await.unwrap()
+    patient_client().quorum(urls).connect().await.unwrap()
 }
 
 fn holding(servers: &[RedisServer]) -> usize {
@@ -28,7 +29,7 @@ fn holding(servers: &[RedisServer]) -> usize {
 
 /// Takes the lock on one server alone, as what is left of another client's hold would.
 async fn occupy(server: &RedisServer) -> lock_core::LockGuard {
-    let client = LockClient::connect(server.url()).await.unwrap();
+    let client = patient_client().url(server.url()).connect().await.unwrap();
     client.lock("x").acquire().await.unwrap()
 }
 
@@ -36,7 +37,7 @@ async fn occupy(server: &RedisServer) -> lock_core::LockGuard {
 async fn two_silent_servers_are_never_waited_for() {
     let servers = servers();
     // A call that waited for a silent server would outlast the test's patience.
-    let patient = LockClient::builder()
+    let patient = patient_client()
         .quorum(urls(&servers))
         .response_timeout(Duration::from_secs(600));
     let (a, b) = (
@@ -85,7 +86,7 @@ async fn without_a_majority_it_is_unavailable_and_rolls_back() {
     let error = client.lock("x").try_acquire().await.unwrap_err();
     assert!(matches!(error, LockError::Unavailable { .. }), "{error}");
     eventually("the rollback", async || holding(&servers[..2]) == 0).await;
-    let error = LockClient::builder()
+    let error = patient_client()
         .quorum(urls(&servers))
         .connect()
         .await
@@ -112,7 +113,7 @@ async fn a_late_grant_is_cleaned_up() {
     let proxy = Proxy::start(&servers[4]);
     let mut urls = urls(&servers);
     urls[4] = proxy.url();
-    let builder = LockClient::builder()
+    let builder = patient_client()
         .quorum(urls)
         .watchdog_timeout(Duration::from_secs(3600));
     let client = builder.connect().await.unwrap();
@@ -129,7 +130,7 @@ async fn a_late_grant_is_cleaned_up() {
 async fn a_bare_majority_claims_the_servers_that_come_free() {
     let mut servers = servers();
     let others = [occupy(&servers[0]).await, occupy(&servers[1]).await];
-    let client = LockClient::builder()
+    let client = patient_client()
         .quorum(urls(&servers))
         .watchdog_timeout(Duration::from_secs(3));
     let guard = client
@@ -163,11 +164,7 @@ async fn a_far_server_completes_a_majority() {
     let far = Proxy::start(&servers[2]);
     let urls = [servers[0].url(), servers[1].url(), far.url()];
     servers[1].kill();
-    let client = lock_tests::patient_client()
-        .quorum(urls)
-        .connect()
-        .await
-        .unwrap();
+    let client = patient_client().quorum(urls).connect().await.unwrap();
     far.delay_requests(Duration::from_millis(200));
     client.lock("x").run(async |_| ()).await.unwrap();
     assert_eq!(holding(&servers[2..]), 0);
@@ -240,11 +237,7 @@ async fn the_same_server_twice_is_refused() {
         format!("{}/1", servers[0].url()),
     ] {
         let quorum = [servers[0].url(), servers[1].url(), twin];
-        let error = LockClient::builder()
-            .quorum(quorum)
-            .connect()
-            .await
-            .unwrap_err();
+        let error = patient_client().quorum(quorum).connect().await.unwrap_err();
         assert!(error.to_string().contains("same server twice"), "{error}");
     }
 }
@@ -264,7 +257,7 @@ async fn what_needs_one_server_is_refused() {
         .acquire()
         .await;
     assert!(matches!(limited, Err(LockError::Config { .. })));
-    let too_few = LockClient::builder()
+    let too_few = patient_client()
         .quorum(&urls(&servers)[..2])
         .connect()
         .await;

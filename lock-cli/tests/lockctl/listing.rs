@@ -30,7 +30,8 @@ async fn both_show_mode_holder_time_left_and_waiters() {
         (&holder["host"], &holder["pid"]),
         (&json!(host), &json!(pid))
     );
-    assert!((540_000..590_000).contains(&holder["remaining_ms"].as_u64().unwrap()));
+    // A renewal asks for 2% more than is left of the lease, to allow for clock drift.
+    assert!((540_000..592_000).contains(&holder["remaining_ms"].as_u64().unwrap()));
 
     let lines = lockctl(&url, &["inspect", "w"]).ran().exits(0).lines();
     assert_eq!(

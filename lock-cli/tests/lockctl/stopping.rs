@@ -79,7 +79,7 @@ fn a_lost_lock_asks_the_command_to_stop() {
 #[test]
 fn a_lease_that_ends_stops_the_command() {
     let server = RedisServer::start();
-    let ran = job(&server.url(), &["--lease", "2s"], "sleep 100").ran();
+    let ran = job(&server.url(), &["--lease", "3s"], "sleep 100").ran();
     let ran = ran.fails(76, "its fixed lease ended");
     assert_eq!(ran.err.lines().count(), 1, "{ran:#?}");
 }

@@ -146,7 +146,7 @@ async fn each_loss_is_reported_once_however_it_is_found() {
         };
         let (client, mut heard) = listen(patient(&url)).await;
         let lease = Duration::from_secs(if expected == LossReason::LeaseEnded {
-            1
+            3
         } else {
             600
         });
@@ -174,7 +174,7 @@ async fn each_loss_is_reported_once_however_it_is_found() {
 #[tokio::test]
 async fn a_lease_that_ends_blames_no_healthy_store() {
     let (client, heard) = listen(patient("memory://")).await;
-    let lock = client.lock("a").lease(Duration::from_secs(1));
+    let lock = client.lock("a").lease(Duration::from_secs(3));
     let guard = lock.acquire().await.unwrap();
     within("it is lost", guard.lost()).await;
     drop(guard);

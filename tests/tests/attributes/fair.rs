@@ -10,7 +10,12 @@ async fn serve(client: LockClient, log: Log, ticket: u64) -> Result {
 async fn callers_of_two_clients_enter_in_arrival_order() {
     let redis = RedisServer::start();
     let clients = [Locks::at(&redis.url()).await, Locks::at(&redis.url()).await];
-    let observer = LockClient::connect(&redis.url()).await.unwrap();
+    let observer = LockClient::builder()
+        .url(redis.url())
+        .response_timeout(lock_harness::PATIENCE)
+        .connect()
+        .await
+        .unwrap();
     let held = observer.lock("desk").fair().acquire().await.unwrap();
     let (log, mut calls) = (Log::default(), Vec::new());
     for (ticket, client) in (1..=6).zip(clients.iter().cycle()) {

@@ -12,13 +12,13 @@ async fn hang_for(lease: Duration) -> Result {
 
 #[tokio::test]
 async fn a_fixed_lease_ends_a_hung_body() {
-    #[distributed_lock(key = "a", lease = "200ms")]
+    #[distributed_lock(key = "b", lease = "2500ms")]
     async fn hang() -> Result {
         pending().await
     }
     let _locks = Locks::new().await;
-    let literal = within("the lease's end", hang()).await;
-    let computed = within("the lease's end", hang_for(Duration::from_millis(200))).await;
+    let both = async { tokio::join!(hang(), hang_for(lock_tests::BRIEF)) };
+    let (literal, computed) = within("the leases end", both).await;
     for result in [literal, computed] {
         let reason = LossReason::LeaseEnded;
         assert!(

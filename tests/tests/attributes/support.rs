@@ -20,7 +20,12 @@ impl Locks {
     }
 
     pub async fn at(url: &str) -> Self {
-        let client = LockClient::connect(url).await.unwrap();
+        let client = LockClient::builder()
+            .url(url)
+            .response_timeout(lock_harness::PATIENCE)
+            .connect()
+            .await
+            .unwrap();
         let _default = client.set_default();
         Self { client, _default }
     }

@@ -1,11 +1,15 @@
 //! One cell of the matrix: a kind of lock, and three clients that share a prefix on one store.
 
+use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use lock_core::{ClientBuilder, LockClient, LockError, LockGuard, LockRequest};
 use lock_harness::{eventually, slot_of};
-use lock_tests::{assert_fails, patient_client, secs};
+use lock_tests::{BRIEF, assert_fails, patient_client, secs};
+use redis::Commands;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
 use crate::kinds::{Kind, NAME};
@@ -19,10 +23,19 @@ pub struct Case {
     /// How many names or callers a test of scale uses.
     pub crowd: usize,
     /// Never waits itself, so every waiter that it sees has reached the store.
-    observer: LockClient,
+    observer: OnceCell<LockClient>,
     store: Rc<Store>,
     prefix: String,
+    turn: Turn,
 }
+
+/// How many tests work at once. A server is one thread, and with more clients at work it gets too small a share of a
+/// loaded machine to answer them in time. Tests that only wait for the clock do not count.
+const AT_WORK: u32 = 6;
+
+static TURNS: Semaphore = Semaphore::const_new(AT_WORK as usize);
+
+type Turn = Rc<Cell<Option<SemaphorePermit<'static>>>>;
 
 const FULL_CROWD: usize = 10_000;
 
@@ -60,9 +73,10 @@ fn run_with(store: Store, kind: &Kind, crowd: usize, test: Test) {
         .unwrap();
     runtime.block_on(async {
         let prefix = format!("lock:{:016x}:", fastrand::u64(..));
-        let case = Case::connect(Rc::new(store), *kind, crowd, prefix, |client| client).await;
+        let turn = Rc::new(Cell::new(TURNS.acquire().await.ok()));
+        let case = Case::connect(Rc::new(store), *kind, crowd, prefix, turn, |client| client).await;
         if case.offers(kind.label) {
-            tokio::time::timeout(secs(120), test(&case))
+            tokio::time::timeout(secs(300), test(&case))
                 .await
                 .expect("the test hangs");
         } else if kind.label == "rate_limit" {
@@ -84,6 +98,7 @@ impl Case {
         kind: Kind,
         crowd: usize,
         prefix: String,
+        turn: Turn,
         set: impl Fn(ClientBuilder) -> ClientBuilder,
     ) -> Self {
         let connect = async || {
@@ -100,16 +115,17 @@ impl Case {
                 connect().await
             }
         };
-        let (b, c, observer) = tokio::join!(other(), other(), other());
+        let (b, c) = tokio::join!(other(), other());
         Self {
             a,
             b,
             c,
             kind,
             crowd,
-            observer,
+            observer: OnceCell::new(),
             store,
             prefix,
+            turn,
         }
     }
 
@@ -120,9 +136,40 @@ impl Case {
             self.kind,
             self.crowd,
             self.prefix.clone(),
+            self.turn.clone(),
             set,
         )
         .await
+    }
+
+    /// Lets another test work, since this one will do little but wait for the clock.
+    pub fn step_aside(&self) {
+        self.turn.take();
+    }
+
+    /// A lease for the test to wait out, for which it steps aside.
+    pub fn brief(&self) -> Duration {
+        self.step_aside();
+        BRIEF
+    }
+
+    /// With a full crowd, waits until no other test is at work, and keeps it so.
+    pub async fn run_alone(&self) {
+        if self.crowd == FULL_CROWD {
+            self.step_aside();
+            self.turn.set(TURNS.acquire_many(AT_WORK).await.ok());
+        }
+    }
+
+    async fn observer(&self) -> &LockClient {
+        if self.is_embedded() {
+            return &self.a;
+        }
+        let connect = async || {
+            let client = (self.store.locate)(patient_client()).prefix(&self.prefix);
+            client.connect().await.unwrap()
+        };
+        self.observer.get_or_init(connect).await
     }
 
     /// Whether `a`, `b` and `c` are one client.
@@ -148,7 +195,7 @@ impl Case {
     /// Forces every name that `lock` takes.
     pub async fn force(&self) {
         for name in self.kind.names {
-            self.observer.force_unlock(name).await.unwrap();
+            self.observer().await.force_unlock(name).await.unwrap();
         }
     }
 
@@ -167,7 +214,7 @@ impl Case {
     pub async fn waiters(&self) -> u64 {
         let mut waiters = 0;
         for name in self.kind.names {
-            waiters += self.observer.inspect(name).await.unwrap().waiters;
+            waiters += self.observer().await.inspect(name).await.unwrap().waiters;
         }
         waiters
     }
@@ -176,8 +223,10 @@ impl Case {
     pub fn keys(&self) -> Vec<(String, i64)> {
         let mut found = Vec::new();
         for server in &self.store.primaries {
-            for key in server.keys(&format!("{}*", self.prefix)) {
-                let ttl = server.query(&["PTTL", &key]);
+            let mut connection = server.connect().unwrap();
+            let keys: Vec<String> = connection.keys(format!("{}*", self.prefix)).unwrap();
+            for key in keys {
+                let ttl = connection.pttl(&key).unwrap();
                 found.push((key[self.prefix.len()..].to_owned(), ttl));
             }
         }
@@ -187,7 +236,7 @@ impl Case {
     async fn assert_nothing_is_left(&self) {
         for name in self.kind.names {
             eventually("nobody holds or awaits the lock", async || {
-                let info = self.observer.inspect(name).await.unwrap();
+                let info = self.c.inspect(name).await.unwrap();
                 !info.is_locked() && info.waiters == 0
             })
             .await;

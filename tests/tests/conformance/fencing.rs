@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use lock_tests::ms;
 use tokio::task::{JoinSet, yield_now};
 
 use crate::case::Case;
@@ -51,7 +50,12 @@ async fn tokens_rise_under_contention(case: &Case) {
 }
 
 async fn tokens_rise_after_expiry_and_force(case: &Case) {
-    let expired = case.lock(&case.a).lease(ms(300)).acquire().await.unwrap();
+    let expired = case
+        .lock(&case.a)
+        .lease(case.brief())
+        .acquire()
+        .await
+        .unwrap();
     let forced = case.lock(&case.b).acquire().await.unwrap();
     case.force().await;
     let last = case.lock(&case.a).acquire().await.unwrap();

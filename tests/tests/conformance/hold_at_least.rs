@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use lock_core::LockError;
 use lock_tests::{
-    Body, assert_enters, assert_fails, assert_free, assert_granted, assert_taken, assert_took, ms,
-    secs,
+    BRIEF, Body, assert_enters, assert_fails, assert_free, assert_granted, assert_taken,
+    assert_took, ms, secs,
 };
 
 use crate::case::Case;
@@ -26,6 +26,7 @@ async fn the_call_returns_and_the_name_stays_taken(case: &Case) {
 }
 
 async fn the_name_comes_free_when_the_minimum_is_over(case: &Case) {
+    case.step_aside();
     for next in [&case.a, &case.b] {
         let started = Instant::now();
         let job = case
@@ -91,10 +92,11 @@ async fn replicas_with_different_timers_run_a_job_once(case: &Case) {
 }
 
 async fn the_minimum_outlasts_a_shorter_lease(case: &Case) {
-    let case = case.with(|client| client.watchdog_timeout(secs(1))).await;
+    let case = case.with(|client| client.watchdog_timeout(BRIEF)).await;
+    case.step_aside();
     assert_granted(case.lock(&case.a).hold_at_least(secs(3_600))).await;
     assert_fails!(
-        case.lock(&case.b).wait(ms(1_500)).acquire().await,
+        case.lock(&case.b).wait(BRIEF + ms(500)).acquire().await,
         LockError::Busy { .. }
     );
     case.force().await;

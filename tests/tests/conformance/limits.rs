@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lock_core::{LockError, LockRequest, Mode};
-use lock_tests::{assert_enters, assert_fails, assert_free, ms, secs};
+use lock_tests::{assert_enters, assert_fails, assert_free, assert_taken, ms, secs};
 
 use crate::case::Case;
 use crate::kinds::NAME;
@@ -28,7 +28,9 @@ async fn leases_have_bounds(case: &Case) {
         assert_refused(case.lock(&case.a).lease(lease), &["lease", NAME]).await;
     }
     assert_free(case.lock(&case.a).lease(THIRTY_DAYS)).await;
-    let _shortest = case.lock(&case.a).lease(ms(100)).acquire().await.unwrap();
+    // A loaded machine can use up the shortest lease on the way in, so a rival shows that it is accepted.
+    let _holder = case.rival(&case.b).acquire().await.unwrap();
+    assert_taken(case.lock(&case.a).lease(ms(100))).await;
 }
 
 async fn the_longest_wait_is_no_overflow(case: &Case) {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use lock_core::{LockError, LossReason, OnLost};
 use lock_harness::within;
-use lock_tests::{Body, assert_fails, assert_taken, assert_took, ms};
+use lock_tests::{BRIEF, Body, assert_fails, assert_taken, assert_took, ms};
 use tokio::task::yield_now;
 
 use crate::case::Case;
@@ -85,7 +85,7 @@ async fn a_bodys_own_error_is_kept(case: &Case) {
 
 async fn a_fixed_lease_stops_a_hung_body(case: &Case) {
     let started = Instant::now();
-    let body = Body::enter(case.lock(&case.a).lease(ms(600))).await;
+    let body = Body::enter(case.lock(&case.a).lease(case.brief())).await;
     assert_fails!(
         body.stopped().await,
         LockError::Lost {
@@ -94,12 +94,12 @@ async fn a_fixed_lease_stops_a_hung_body(case: &Case) {
             ..
         }
     );
-    assert_took(started, ms(500)..=ms(600));
+    assert_took(started, BRIEF - ms(100)..=BRIEF);
 }
 
 async fn a_body_takes_no_step_past_its_deadline(case: &Case) {
-    let result = case.lock(&case.a).lease(ms(300)).run(async |_| {
-        std::thread::sleep(ms(310));
+    let result = case.lock(&case.a).lease(case.brief()).run(async |_| {
+        std::thread::sleep(BRIEF + ms(10));
         yield_now().await;
         panic!("the body went on without its lock");
     });
@@ -115,8 +115,8 @@ async fn a_body_takes_no_step_past_its_deadline(case: &Case) {
 async fn a_body_that_ends_past_its_deadline_is_not_ok(case: &Case) {
     let result = case
         .lock(&case.a)
-        .lease(ms(500))
-        .run(async |_| std::thread::sleep(ms(510)));
+        .lease(case.brief())
+        .run(async |_| std::thread::sleep(BRIEF + ms(10)));
     assert_fails!(
         result.await,
         LockError::Lost {
@@ -128,7 +128,12 @@ async fn a_body_that_ends_past_its_deadline_is_not_ok(case: &Case) {
 }
 
 async fn an_overrun_holder_cannot_release_its_successor(case: &Case) {
-    let overrun = case.lock(&case.a).lease(ms(300)).acquire().await.unwrap();
+    let overrun = case
+        .lock(&case.a)
+        .lease(case.brief())
+        .acquire()
+        .await
+        .unwrap();
     let successor = case.rival(&case.b).acquire().await.unwrap();
     assert_fails!(
         overrun.release().await,
@@ -143,7 +148,12 @@ async fn an_overrun_holder_cannot_release_its_successor(case: &Case) {
 
 async fn a_hold_is_invalid_before_its_successor_enters(case: &Case) {
     for successor in [&case.a, &case.b] {
-        let expiring = case.lock(&case.a).lease(ms(300)).acquire().await.unwrap();
+        let expiring = case
+            .lock(&case.a)
+            .lease(case.brief())
+            .acquire()
+            .await
+            .unwrap();
         assert!(
             !case
                 .rival(successor)

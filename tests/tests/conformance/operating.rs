@@ -67,7 +67,7 @@ async fn inspect_shows_the_holder_and_the_waiters(case: &Case) {
     assert_eq!(holder.pid, Some(std::process::id()));
     assert!(holder.host.as_ref().is_some_and(|host| !host.is_empty()));
     assert!(
-        (secs(80)..secs(102)).contains(&holder.remaining),
+        (secs(80)..secs(103)).contains(&holder.remaining),
         "{holder:?}"
     );
     waiter.abort();

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use lock_core::{LockError, LossReason};
 use lock_tests::{assert_fails, assert_free, assert_taken, ms};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::case::Case;
@@ -41,21 +42,25 @@ async fn every_permit_is_given_out_and_no_more(case: &Case) {
 
 async fn contenders_never_exceed_the_permits(case: &Case) {
     let inside = Arc::new(AtomicU32::new(0));
+    let most = watch::Sender::new(0);
     let mut tasks = JoinSet::new();
     for client in [&case.a, &case.b, &case.c].repeat(4) {
         let (request, inside) = (client.lock(NAME).permits(3), inside.clone());
+        let most = most.clone();
         tasks.spawn(async move {
-            let mut most = 0;
             for _ in 0..10 {
-                let _permit = request.clone().acquire().await.unwrap();
-                most = most.max(inside.fetch_add(1, SeqCst) + 1);
+                let _permit = request.clone().wait_forever().acquire().await.unwrap();
+                let count = inside.fetch_add(1, SeqCst) + 1;
+                most.send_modify(|most| *most = count.max(*most));
+                // The first holders stay until every permit is out.
+                most.subscribe().wait_for(|&most| most >= 3).await.unwrap();
                 tokio::time::sleep(ms(5)).await;
                 inside.fetch_sub(1, SeqCst);
             }
-            most
         });
     }
-    assert_eq!(tasks.join_all().await.into_iter().max(), Some(3));
+    tasks.join_all().await;
+    assert_eq!(*most.borrow(), 3);
 }
 
 async fn each_permit_has_its_own_lease(case: &Case) {
@@ -64,7 +69,7 @@ async fn each_permit_has_its_own_lease(case: &Case) {
         .b
         .lock(NAME)
         .permits(2)
-        .lease(ms(300))
+        .lease(case.brief())
         .acquire()
         .await
         .unwrap();

@@ -18,6 +18,7 @@ matrix!([rate_limit]:
 );
 
 async fn clients_share_one_allowance(case: &Case) {
+    case.step_aside();
     let callers = [&case.a, &case.b, &case.c].repeat(10);
     let results = join_all(
         callers
@@ -43,23 +44,24 @@ async fn clients_share_one_allowance(case: &Case) {
 }
 
 async fn the_error_says_when_to_retry(case: &Case) {
-    let acquire = async || case.a.rate_limiter(NAME, 1, secs(2)).acquire().await;
+    case.step_aside();
+    let acquire = async || case.a.rate_limiter(NAME, 1, secs(4)).acquire().await;
     let started = Instant::now();
     acquire().await.unwrap();
     let Err(LockError::RateLimited { retry_after, .. }) = acquire().await else {
         panic!("admitted twice")
     };
-    assert!(retry_after <= ms(2_001), "{retry_after:?}");
+    assert!(retry_after <= ms(4_001), "{retry_after:?}");
     let too_short = case
         .b
-        .rate_limiter(NAME, 1, secs(2))
+        .rate_limiter(NAME, 1, secs(4))
         .wait(ms(10))
         .acquire()
         .await;
     assert_fails!(too_short, LockError::RateLimited { .. });
     tokio::time::sleep(retry_after).await;
     acquire().await.unwrap();
-    assert_took(started, ms(1_999)..=secs(2));
+    assert_took(started, ms(3_999)..=secs(4));
 }
 
 async fn waiting_callers_are_spread_over_windows(case: &Case) {

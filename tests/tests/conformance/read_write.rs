@@ -57,7 +57,12 @@ async fn waiting_readers_enter_together(case: &Case) {
 async fn each_reader_has_its_own_lease(case: &Case) {
     for other in [&case.a, &case.b] {
         let lasting = case.lock(&case.a).acquire().await.unwrap();
-        let brief = case.lock(other).lease(ms(300)).acquire().await.unwrap();
+        let brief = case
+            .lock(other)
+            .lease(case.brief())
+            .acquire()
+            .await
+            .unwrap();
         assert_eq!(brief.lost().await, LossReason::LeaseEnded);
         assert_fails!(
             case.rival(&case.c).wait(ms(100)).acquire().await,

@@ -47,6 +47,7 @@ async fn a_nested_call_reenters_with_the_same_token(case: &Case) {
 
 async fn a_nested_lease_cannot_shorten_the_outer_hold(case: &Case) {
     let outer = case.lock(&case.a).acquire().await.unwrap();
+    case.step_aside();
     // Whether the nested call's own lease stops it is its own affair.
     let _ = outer
         .scope(

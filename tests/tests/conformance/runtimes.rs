@@ -1,7 +1,7 @@
 //! A client serves any number of runtimes, or none, and renewal depends on none of them.
 
 use lock_core::{LockError, LockRequest};
-use lock_tests::{Body, assert_fails, assert_free, assert_granted, assert_taken, ms};
+use lock_tests::{BRIEF, Body, assert_fails, assert_free, assert_granted, assert_taken, ms};
 use tokio::task::spawn_blocking;
 
 use crate::case::Case;
@@ -35,9 +35,9 @@ async fn on_plain_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 's
 }
 
 async fn a_body_that_blocks_its_only_thread_keeps_its_lock(case: &Case) {
-    let timeout = ms(1_000);
-    let case = case.with(|client| client.watchdog_timeout(timeout)).await;
-    let rival = case.rival(&case.b).wait(3 * timeout);
+    let case = case.with(|client| client.watchdog_timeout(BRIEF)).await;
+    case.step_aside();
+    let rival = case.rival(&case.b).wait(2 * BRIEF);
     let call = case.lock(&case.a).run(async move |_| {
         std::thread::spawn(|| rival.acquire_blocking())
             .join()
@@ -112,7 +112,7 @@ async fn a_plain_thread_acquires_by_blocking(case: &Case) {
 }
 
 async fn a_stalled_runtime_does_not_hold_up_another(case: &Case) {
-    let case = case.with(|client| client.response_timeout(ms(1_000))).await;
+    let case = case.with(|client| client.response_timeout(BRIEF)).await;
     let (stalling, behind) = (case.lock(&case.a), case.lock(&case.a));
     let elsewhere = case.a.lock("another");
     on_new_runtime(async move {

@@ -107,16 +107,17 @@ async fn a_nested_call_takes_only_the_new_names(case: &Case) {
 }
 
 async fn a_fixed_lease_starts_when_the_last_name_is_taken(case: &Case) {
-    let lease = ms(800);
-    for taken in ["x", "y"] {
+    let lease = case.brief();
+    let waits = [(["w", "x"], "w"), (["y", "z"], "z")].map(async |(names, taken)| {
         let holder = case.b.lock(taken).acquire().await.unwrap();
-        let waiter = queue_up(&case.c, taken, case.a.lock_all(["x", "y"]).lease(lease)).await;
+        let waiter = queue_up(&case.c, taken, case.a.lock_all(names).lease(lease)).await;
         tokio::time::sleep(lease + ms(100)).await;
         let released = std::time::Instant::now();
         holder.release().await.unwrap();
         waiter.await.unwrap().unwrap().lost().await;
         assert_took(released, lease - ms(100)..=lease);
-    }
+    });
+    futures_util::future::join_all(waits).await;
 }
 
 async fn readers_share_several_names(case: &Case) {
@@ -126,6 +127,9 @@ async fn readers_share_several_names(case: &Case) {
 }
 
 async fn a_crowd_of_names_is_taken_in_one_call(case: &Case) {
+    case.run_alone().await;
+    // Each request queues behind the renewals of the whole crowd.
+    let case = case.with(|client| client.response_timeout(secs(60))).await;
     let all = |client: &lock_core::LockClient| client.lock_all(0..case.crowd).wait(secs(100));
     let middle = case.crowd / 2;
     let holder = case.b.lock(middle).acquire().await.unwrap();

@@ -35,6 +35,7 @@ matrix!([exclusive]:
 
 async fn a_wait_ends_as_busy_when_its_time_is_up(case: &Case) {
     let _holder = case.rival(&case.a).acquire().await.unwrap();
+    case.step_aside();
     for client in [&case.a, &case.b] {
         let started = Instant::now();
         assert_fails!(case.lock(client).wait(ms(150)).acquire().await, LockError::Busy { waited, .. } if waited >= ms(150));
@@ -80,7 +81,7 @@ async fn a_waiter_dropped_after_its_grant_passes_it_on(case: &Case) {
 }
 
 async fn a_waiter_gets_its_full_lease_however_long_it_waited(case: &Case) {
-    let lease = ms(800);
+    let lease = case.brief();
     let holder = case.rival(&case.a).acquire().await.unwrap();
     let waiter = case.queue(case.lock(&case.b).lease(lease)).await;
     sleep(lease + ms(100)).await;
@@ -120,11 +121,16 @@ async fn a_busy_client_does_not_starve_another(case: &Case) {
 }
 
 async fn retries_outlast_a_holder(case: &Case) {
-    let _holder = case.rival(&case.a).lease(ms(300)).acquire().await.unwrap();
+    let _holder = case
+        .rival(&case.a)
+        .lease(case.brief())
+        .acquire()
+        .await
+        .unwrap();
     assert_granted(
         case.lock(&case.b)
             .wait(ms(0))
-            .retries(200)
+            .retries(1_000)
             .backoff(ms(10)..ms(100)),
     )
     .await;
@@ -132,6 +138,7 @@ async fn retries_outlast_a_holder(case: &Case) {
 
 async fn retries_run_out(case: &Case) {
     let _holder = case.rival(&case.a).acquire().await.unwrap();
+    case.step_aside();
     let started = Instant::now();
     let result = case
         .lock(&case.b)
@@ -201,7 +208,7 @@ async fn the_body_is_never_retried(case: &Case) {
 }
 
 async fn a_handed_over_lock_has_the_lease_that_its_taker_asked_for(case: &Case) {
-    let lease = ms(400);
+    let lease = case.brief();
     let cycle = case
         .lock(&case.a)
         .lease(lease)
@@ -210,7 +217,7 @@ async fn a_handed_over_lock_has_the_lease_that_its_taker_asked_for(case: &Case) 
     first.unwrap();
     let automatic = second.unwrap();
     assert_fails!(
-        case.lock(&case.b).wait(2 * lease).acquire().await,
+        case.lock(&case.b).wait(lease + ms(500)).acquire().await,
         LockError::Busy { .. }
     );
 

@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use lock_core::{LockClient, LockError, Mode};
 use lock_harness::{Port, RedisServer};
-use lock_tests::{assert_fails, assert_free, assert_granted, assert_took, ms, secs};
+use lock_tests::{
+    assert_fails, assert_free, assert_granted, assert_took, ms, patient_client, secs,
+};
 
 use crate::scene::{KEY, NAME, Scene};
 
@@ -74,7 +76,8 @@ async fn a_read_only_replica_is_named_at_once() {
         &absent_primary.number().to_string(),
     ]);
     assert_fails!(refusal(&scene.a).await, LockError::ReadOnly { .. });
-    let newcomer = async { refusal(&LockClient::connect(scene.server.url()).await?).await };
+    let newcomer =
+        async { refusal(&patient_client().url(scene.server.url()).connect().await?).await };
     assert_fails!(newcomer.await, LockError::ReadOnly { .. });
 
     scene.server.run(&["REPLICAOF", "NO", "ONE"]);
@@ -84,14 +87,14 @@ async fn a_read_only_replica_is_named_at_once() {
 #[tokio::test]
 async fn a_wrong_or_missing_password_is_denied_and_never_shown() {
     let server = RedisServer::builder().password("r1ght p@ss/密码").start();
-    let client = LockClient::connect(server.url()).await.unwrap();
+    let client = patient_client().url(server.url()).connect().await.unwrap();
     assert_free(client.lock(NAME)).await;
     assert!(!format!("{client:?} {:?}", LockClient::builder().url(server.url())).contains("r1ght"));
 
     let started = Instant::now();
     for credentials in [":wr0ng@", "nobody:wr0ng@", ""] {
-        let result =
-            LockClient::connect(format!("redis://{credentials}{}", server.address())).await;
+        let url = format!("redis://{credentials}{}", server.address());
+        let result = patient_client().url(url).connect().await;
         assert_fails!(result, error @ LockError::Denied { .. } if !shows(&error, "wr0ng"));
     }
     assert_took(started, secs(0)..=secs(0));
@@ -145,7 +148,10 @@ async fn a_server_without_auth_does_not_get_the_password_shown() {
     let server = RedisServer::builder()
         .config("rename-command AUTH \"\"")
         .start();
-    let connected = LockClient::connect(format!("redis://:s3cret@{}", server.address())).await;
+    let connected = patient_client()
+        .url(format!("redis://:s3cret@{}", server.address()))
+        .connect()
+        .await;
     assert_fails!(connected, error @ LockError::Denied { .. } if !shows(&error, "s3cret"));
 }
 
@@ -168,7 +174,7 @@ async fn a_bad_url_is_refused_without_showing_its_password() {
 
 #[tokio::test]
 async fn application_data_under_a_locks_key_is_reported_and_untouched() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let data: [(&str, &[&[&str]]); 7] = [
         ("string", &[&["SET", KEY, "42"]]),
         ("list", &[&["RPUSH", KEY, "a", "b"]]),
@@ -220,7 +226,7 @@ async fn one_bad_key_does_not_fail_its_neighbours_in_a_batch() {
 
 #[tokio::test]
 async fn a_full_server_refuses_new_holds_and_still_takes_a_release() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let guard = scene.a.lock(NAME).acquire().await.unwrap();
     scene.server.run(&["CONFIG", "SET", "maxmemory", "1"]);
     let result = scene.a.lock("another").wait(ms(100)).acquire().await;

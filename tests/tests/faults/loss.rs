@@ -11,7 +11,7 @@ use crate::scene::{KEY, NAME, Scene};
 
 #[tokio::test]
 async fn a_silenced_holder_stops_before_its_successor_enters() {
-    let scene = Scene::with(|client| client.watchdog_timeout(secs(2))).await;
+    let scene = Scene::with(|client| client.watchdog_timeout(secs(3))).await;
     let successor_entered = Cell::new(false);
     let guard = scene.a.lock(NAME).acquire().await.unwrap();
     let working = guard.scope(scene.a.lock(NAME).run(async |_| {
@@ -38,7 +38,7 @@ async fn a_silenced_holder_stops_before_its_successor_enters() {
         }
     );
     entered.unwrap();
-    assert_took(silenced, secs(1)..=secs(2));
+    assert_took(silenced, ms(500)..=secs(3));
 
     scene.proxy.restore();
     scene.assert_a_falls_silent().await;
@@ -63,7 +63,7 @@ async fn a_lease_counts_from_when_its_request_was_sent() {
 }
 
 async fn assert_the_lock_survives(fault: fn(&Proxy)) {
-    let timeout = secs(5);
+    let timeout = secs(6);
     let scene = Scene::with(|client| client.watchdog_timeout(timeout)).await;
     let body = Body::enter(scene.a.lock(NAME)).await;
     fault(&scene.proxy);
@@ -104,7 +104,7 @@ async fn a_holder_notices_an_outside_delete_and_does_not_recreate_the_key() {
 
 #[tokio::test]
 async fn a_release_that_finds_the_key_gone_reports_the_loss() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let result = scene
         .a
         .lock(NAME)

@@ -2,7 +2,7 @@
 
 use lock_core::{ClientBuilder, LockClient, LockError, LockGuard};
 use lock_harness::{Proxy, RedisServer, Request, eventually};
-use lock_tests::{ms, patient_client, queue_up, secs};
+use lock_tests::{connect, ms, patient_client, queue_up, secs};
 use tokio::task::JoinHandle;
 
 pub const NAME: &str = "stock";
@@ -22,22 +22,27 @@ impl Scene {
         Self::with(|client| client).await
     }
 
+    /// For a test that counts requests or makes a single attempt, where a stall must not pass for a lost reply.
+    pub async fn patient() -> Self {
+        Self::with(|client| client.response_timeout(secs(10))).await
+    }
+
     pub async fn with(set: impl Fn(ClientBuilder) -> ClientBuilder) -> Self {
         Self::on(RedisServer::start(), set).await
     }
 
     pub async fn on(server: RedisServer, set: impl Fn(ClientBuilder) -> ClientBuilder) -> Self {
         let proxy = Proxy::start(&server);
-        let connect = async |url, client: ClientBuilder| {
-            let client = set(client.url(url)).connect().await.unwrap();
+        let warm = async |url, client: ClientBuilder| {
+            let client = connect(set(client.url(url))).await;
             // With its connection open and the script cached, a client's next request is the one that a test means.
             client.lock("warm-up").run(async |_| ()).await.unwrap();
             client
         };
         Self {
-            a: connect(proxy.url(), patient_client().response_timeout(secs(1))).await,
-            b: connect(server.url(), patient_client()).await,
-            c: connect(server.url(), patient_client()).await,
+            a: warm(proxy.url(), patient_client().response_timeout(secs(1))).await,
+            b: warm(server.url(), patient_client()).await,
+            c: warm(server.url(), patient_client()).await,
             proxy,
             server,
         }

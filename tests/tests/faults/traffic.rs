@@ -8,7 +8,7 @@ use crate::scene::{NAME, Scene, about_the_lock, is_claim, is_release};
 
 #[tokio::test]
 async fn a_zero_wait_is_exactly_one_request() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let _holder = scene.b.lock(NAME).acquire().await.unwrap();
     let traffic = scene.proxy.record(about_the_lock);
     assert_taken(scene.a.lock(NAME)).await;
@@ -18,7 +18,7 @@ async fn a_zero_wait_is_exactly_one_request() {
 
 #[tokio::test]
 async fn each_retry_is_one_more_attempt() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let _holder = scene.b.lock(NAME).acquire().await.unwrap();
     let claims = scene.proxy.record(is_claim);
     let result = scene
@@ -35,7 +35,7 @@ async fn each_retry_is_one_more_attempt() {
 
 #[tokio::test]
 async fn reentry_needs_no_server() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let guard = scene.a.lock(NAME).acquire().await.unwrap();
     scene.proxy.silence();
     let traffic = scene
@@ -48,7 +48,7 @@ async fn reentry_needs_no_server() {
 
 #[tokio::test]
 async fn several_free_names_take_one_request_each_way() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let (claims, releases) = (scene.proxy.record(is_claim), scene.proxy.record(is_release));
     assert_free(
         scene
@@ -61,7 +61,7 @@ async fn several_free_names_take_one_request_each_way() {
 
 #[tokio::test]
 async fn a_thousand_waiters_ask_as_seldom_as_one() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let _holder = scene.b.lock(NAME).acquire().await.unwrap();
     let traffic = scene.proxy.record(about_the_lock);
     let mut waiters = JoinSet::new();
@@ -77,7 +77,7 @@ async fn a_thousand_waiters_ask_as_seldom_as_one() {
 
 #[tokio::test]
 async fn renewals_of_many_locks_go_out_together() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let mut guards = Vec::new();
     for index in 0..100 {
         guards.push(
@@ -102,7 +102,7 @@ async fn renewals_of_many_locks_go_out_together() {
 
 #[tokio::test]
 async fn a_forced_unlock_shares_no_call_and_so_no_token_with_a_claim() {
-    let scene = Scene::start().await;
+    let scene = Scene::patient().await;
     let calls = scene.proxy.record(about_the_lock);
     let (_guard, forced) = tokio::join!(scene.a.lock(NAME).acquire(), scene.a.force_unlock(NAME));
     forced.unwrap();

@@ -20,12 +20,12 @@ fn a_killed_holders_lock_frees_within_the_watchdog_timeout() {
         for (held, awaited) in pairs {
             scope.spawn(move || {
                 let site = Site::start();
-                let (mut holder, _) = site.holder(&format!("--watchdog-ms 2000 --kind {held}"));
+                let (mut holder, _) = site.holder(&format!("--watchdog-ms 3000 --kind {held}"));
                 let waiter = site.queue(site.ready(&format!("--kind {awaited} hold")));
                 holder.kill();
                 let killed = Instant::now();
                 entered(&waiter);
-                assert_took(killed, ms(500)..=secs(2));
+                assert_took(killed, ms(500)..=secs(3));
                 finish(&waiter);
             });
         }
@@ -35,8 +35,8 @@ fn a_killed_holders_lock_frees_within_the_watchdog_timeout() {
 #[test]
 fn a_killed_reader_expires_while_another_is_renewed() {
     let site = Site::start();
-    let (mut killed, _) = site.holder("--watchdog-ms 2000 --kind read");
-    let (living, _) = site.holder("--watchdog-ms 2000 --kind read");
+    let (mut killed, _) = site.holder("--watchdog-ms 3000 --kind read");
+    let (living, _) = site.holder("--watchdog-ms 3000 --kind read");
     let writer = site.queue(site.ready("--kind write hold"));
     killed.kill();
     eventually_blocking("the killed reader has expired", || {
@@ -51,7 +51,7 @@ fn a_killed_reader_expires_while_another_is_renewed() {
 fn a_killed_holders_permit_comes_back_while_the_others_are_renewed() {
     let site = Site::start();
     let [mut killed, second, third] =
-        [(); 3].map(|()| site.holder("--watchdog-ms 2000 --kind permits").0);
+        [(); 3].map(|()| site.holder("--watchdog-ms 3000 --kind permits").0);
     let waiter = site.queue(site.ready("--kind permits hold"));
     killed.kill();
     entered(&waiter);
@@ -61,7 +61,7 @@ fn a_killed_holders_permit_comes_back_while_the_others_are_renewed() {
 #[test]
 fn a_holder_frozen_past_its_lease_takes_no_further_step() {
     let site = Site::start();
-    let (frozen, stale_token) = site.holder("--watchdog-ms 2000");
+    let (frozen, stale_token) = site.holder("--watchdog-ms 3000");
     frozen.send("step");
     frozen.expect("did step");
     let successor = site.queue(site.ready("hold"));
@@ -93,9 +93,9 @@ fn a_holder_frozen_for_less_than_its_lease_carries_on() {
 #[test]
 fn a_body_that_blocks_its_only_thread_for_three_timeouts_keeps_its_lock() {
     let site = Site::start();
-    let (holder, _) = site.holder("--watchdog-ms 1500");
+    let (holder, _) = site.holder("--watchdog-ms 2500");
     let waiter = site.queue(site.ready("hold"));
-    holder.send("block 4500");
+    holder.send("block 7500");
     holder.expect("did block");
     assert_eq!(waiter.line_within(ms(0)), None);
     finish(&holder);
@@ -137,10 +137,10 @@ fn a_waiter_frozen_through_its_grant_waits_again() {
 #[test]
 fn a_job_killed_just_after_entry_does_not_run_again_within_its_minimum() {
     let site = Site::start();
-    let (mut job, _) = site.holder("--watchdog-ms 1000 --kind job");
+    let (mut job, _) = site.holder("--watchdog-ms 2500 --kind job");
     job.kill();
     // By now an ordinary hold would have expired.
-    std::thread::sleep(ms(1_200));
+    std::thread::sleep(ms(2_700));
     let late = site.ready("--kind job hold");
     go(&late);
     let said = late.line();

@@ -25,7 +25,12 @@ async fn no_thread_is_left_after_shutdown_or_drop() {
     let before = threads();
     for url in [&url, "memory://"] {
         for shut_down in [true, false] {
-            let client = LockClient::connect(url).await.unwrap();
+            let client = LockClient::builder()
+                .url(url)
+                .response_timeout(lock_harness::PATIENCE)
+                .connect()
+                .await
+                .unwrap();
             client
                 .lock("stock")
                 .run(async |_| assert!(threads() > before))

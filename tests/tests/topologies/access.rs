@@ -1,6 +1,6 @@
 //! Users, passwords, databases and sockets.
 
-use lock_core::{LockClient, LockError};
+use lock_core::LockError;
 use lock_harness::{Cluster, RedisServer, eventually};
 use lock_tests::{as_app, assert_fails, assert_free, assert_taken, patient_client};
 
@@ -60,7 +60,10 @@ async fn a_database_does_not_hide_a_denial() {
         .start();
     let url = format!("redis://{}/3", server.address());
     for url in [as_app(&url), url] {
-        assert_fails!(LockClient::connect(url).await, LockError::Denied { .. });
+        assert_fails!(
+            patient_client().url(url).connect().await,
+            LockError::Denied { .. }
+        );
     }
 }
 
@@ -131,10 +134,10 @@ async fn a_unix_socket_takes_a_user_and_a_database() {
     let url = |password: &str| format!("unix://{}?db=2&user=app&pass={password}", socket.display());
     assert_locks_work(patient_client().url(url("secret"))).await;
     assert!(server.info("db2").is_some() && server.info("db0").is_none());
-    assert_fails!(LockClient::connect(url("wr0ng")).await, error @ LockError::Denied { .. } if !shows(&error, "wr0ng"));
+    assert_fails!(patient_client().url(url("wr0ng")).connect().await, error @ LockError::Denied { .. } if !shows(&error, "wr0ng"));
 
     let missing = format!("unix://{}.missing", socket.display());
-    assert_fails!(LockClient::connect(missing).await, error @ LockError::Unavailable { .. } if shows(&error, "redis.sock.missing"));
+    assert_fails!(patient_client().url(missing).connect().await, error @ LockError::Unavailable { .. } if shows(&error, "redis.sock.missing"));
 }
 
 #[tokio::test]

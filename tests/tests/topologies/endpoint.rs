@@ -9,7 +9,8 @@ use crate::support::connect;
 
 #[tokio::test]
 async fn of_five_thousand_holds_only_the_overwritten_one_is_lost() {
-    let lease = secs(5);
+    // Several rounds of renewals, even if a loaded machine takes seconds for each.
+    let lease = secs(12);
     let server = RedisServer::start();
     let endpoint = Proxy::start(&server);
     endpoint.enforce_slots();
@@ -24,7 +25,7 @@ async fn of_five_thousand_holds_only_the_overwritten_one_is_lost() {
 
     server.run(&["SET", "lock:{24}34", "precious"]);
     let overwritten = guards.remove(1234);
-    tokio::time::sleep(3 * lease).await;
+    tokio::time::sleep(lease + secs(1)).await;
     let reason = within("its holder hears of it", overwritten.lost()).await;
     assert_eq!(reason, LossReason::Vanished);
     assert_eq!(guards.iter().filter(|guard| guard.is_held()).count(), 4_999);

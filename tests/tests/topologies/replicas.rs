@@ -75,7 +75,7 @@ async fn replicas_are_awaited_where_info_is_denied() {
 #[tokio::test]
 async fn a_renewal_that_no_replica_has_does_not_count() {
     let (primary, replica) = pair(RedisServer::builder());
-    let client = connect(prompt_client(primary.url()).watchdog_timeout(secs(2))).await;
+    let client = connect(prompt_client(primary.url()).watchdog_timeout(secs(3))).await;
     let guard = client.lock(NAME).acquire().await.unwrap();
     replica.freeze();
     let reason = within("the holder gives up", guard.lost()).await;

@@ -5,8 +5,10 @@ use std::sync::{Mutex, Once};
 
 use lock_core::{ClientBuilder, LockClient, LockError, LockGuard};
 use lock_harness::{RedisServer, eventually, within};
-use lock_tests::{assert_fails, assert_free, assert_taken, ms, patient_client, queue_up, secs};
+use lock_tests::{assert_fails, assert_free, assert_taken, patient_client, queue_up, secs};
 use tokio::task::JoinHandle;
+
+pub use lock_tests::connect;
 
 pub const NAME: &str = "stock";
 pub const KEY: &str = "lock:stock";
@@ -14,19 +16,6 @@ pub const KEY: &str = "lock:stock";
 /// Gives up on a silent server after a second, as a client does by default.
 pub fn prompt_client(url: impl AsRef<str>) -> ClientBuilder {
     patient_client().url(url).response_timeout(secs(1))
-}
-
-/// Connects in spite of a short `response_timeout` on a loaded machine.
-pub async fn connect(builder: ClientBuilder) -> LockClient {
-    within("the client connects", async {
-        loop {
-            match builder.clone().connect().await {
-                Err(LockError::Unavailable { .. }) => tokio::time::sleep(ms(50)).await,
-                outcome => return outcome.unwrap(),
-            }
-        }
-    })
-    .await
 }
 
 /// One client holds [`NAME`], a second waits for it, and a third looks on.
