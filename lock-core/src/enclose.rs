@@ -23,6 +23,9 @@ pin_project_lite::pin_project! {
         hold: Option<Hold>,
         on_lost: OnLost,
         started: bool,
+        above_transaction: bool,
+        // Once set, no loss changes the body's result.
+        is_settled: bool,
         alarm: Option<BoxFuture<'static, ()>>,
         outcome: Option<Result<F::Output, LockError>>,
         release: Option<BoxFuture<'static, Result<(), LockError>>>,
@@ -37,10 +40,19 @@ impl<F: Future> Enclosed<F> {
             hold,
             on_lost,
             started: false,
+            above_transaction: false,
+            is_settled: false,
             alarm: None,
             outcome: None,
             release: None,
         }
+    }
+
+    /// For a body that is one transaction. That checks this hold before it commits, so from then
+    /// on its outcome is the call's.
+    pub(crate) fn above_transaction(mut self) -> Self {
+        self.above_transaction = true;
+        self
     }
 }
 
@@ -50,14 +62,19 @@ impl<T, E, F: Future<Output = Result<T, E>>> Enclosed<F> {
         let (Some(hold), Some(body)) = (this.hold.as_ref(), this.body.as_pin_mut()) else {
             return Poll::Pending;
         };
-        let cancels = *this.on_lost == OnLost::Cancel;
+        let cancels = *this.on_lost == OnLost::Cancel && !*this.is_settled;
         let is_first_poll = !std::mem::replace(this.started, true);
         if (cancels || is_first_poll)
             && let Some(loss) = hold.loss()
         {
             return Poll::Ready(Err(loss.to_error(false)));
         }
-        if let Poll::Ready(result) = scope::within(hold, || body.poll(cx)) {
+        let poll = scope::within(hold, || body.poll(cx));
+        *this.is_settled = *this.above_transaction && hold.transaction_is_ending();
+        if *this.is_settled {
+            return poll.map(Ok);
+        }
+        if let Poll::Ready(result) = poll {
             return Poll::Ready(match hold.loss() {
                 Some(loss) if result.is_ok() => Err(loss.to_error(true)),
                 _ => Ok(result),
@@ -102,7 +119,7 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Enclosed<F> {
         let released = ready!(release.as_mut().poll(cx));
         *this.release = None;
         match (this.outcome.take(), released) {
-            (Some(Ok(Ok(_))), Err(lost)) => Poll::Ready(Err(lost)),
+            (Some(Ok(Ok(_))), Err(lost)) if !*this.is_settled => Poll::Ready(Err(lost)),
             (Some(outcome), _) => Poll::Ready(outcome),
             (None, _) => Poll::Pending,
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::client::LockClient;
 use crate::clock::Moment;
@@ -22,6 +22,7 @@ struct Inner {
     alarm: Arc<Alarm>,
     /// No name's deadline comes before this. Deadlines only rise, so most checks end here.
     valid_until: AtomicU64,
+    transaction_is_ending: AtomicBool,
     stripe: Option<u32>,
     probe: Probe,
 }
@@ -43,6 +44,7 @@ impl Hold {
             links,
             alarm,
             valid_until: AtomicU64::new(0),
+            transaction_is_ending: AtomicBool::new(false),
             stripe,
             probe,
         }))
@@ -115,6 +117,15 @@ impl Hold {
 
     pub(crate) fn alarm(&self) -> &Arc<Alarm> {
         &self.0.alarm
+    }
+
+    /// Notes that a transaction under this hold has come to its commit or rollback.
+    pub(crate) fn note_transaction_ending(&self) {
+        self.0.transaction_is_ending.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn transaction_is_ending(&self) -> bool {
+        self.0.transaction_is_ending.load(Ordering::Relaxed)
     }
 
     pub(crate) fn first_name(&self) -> &str {

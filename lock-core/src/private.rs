@@ -89,6 +89,14 @@ impl<T, E> Output<Result<T, E>> {
         guard.enclose(body)
     }
 
+    pub fn enclose_above_transaction<F: Future<Output = Result<T, E>>>(
+        self,
+        guard: LockGuard,
+        body: F,
+    ) -> Enclosed<F> {
+        guard.enclose(body).above_transaction()
+    }
+
     pub fn enclose_in_transaction<F: Future<Output = Result<T, E>>>(
         self,
         enclosure: Enclosure,

@@ -58,6 +58,8 @@ pub struct LockRequest {
     pub(crate) on_lost: OnLost,
     /// The annotated function was handed a transaction that will outlive this lock.
     pub(crate) in_unmanaged_transaction: bool,
+    /// The call runs in a savepoint, and takes the database guards of its names.
+    pub(crate) joins_transaction: bool,
     mode: Option<Mode>,
     permits: Option<u32>,
     stripes: Option<u32>,
@@ -79,6 +81,7 @@ impl LockRequest {
             max_waiters: None,
             on_lost: OnLost::default(),
             in_unmanaged_transaction: false,
+            joins_transaction: false,
             mode: None,
             permits: None,
             stripes: None,

@@ -39,7 +39,7 @@ pub struct Job {
     /// Keep the name taken this long from the start, so that a late cron skips the job
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration)]
     hold_at_least: Duration,
-    /// Share the lock with other readers, or not; with --redisson, either means an RReadWriteLock
+    /// Share the lock with other readers, or not
     #[arg(long, value_parser = ["read", "write"])]
     mode: Option<String>,
     /// Let this many commands hold the lock at once

@@ -42,7 +42,8 @@ const MARK: &str = "SAVEPOINT lock_core";
 const POSTGRES_LEVEL: &str = "current_setting('transaction_isolation')";
 /// The variable has another name in MariaDB. Each server reads only its own comment.
 const MYSQL_LEVEL: &str = "LOWER(/*!50720 @@transaction_isolation */ /*M! @@tx_isolation */)";
-const MYSQL_UNGUARD: &str = "DO RELEASE_ALL_LOCKS()";
+/// The guards must not go while the transaction is open.
+pub(super) const MYSQL_UNGUARD: &str = "ROLLBACK; DO RELEASE_ALL_LOCKS()";
 
 /// What one try for some guards came to.
 pub(super) struct Attempt {
@@ -53,16 +54,13 @@ pub(super) struct Attempt {
 }
 
 impl Dialect {
-    /// Opens a transaction that has no guards yet. By `tag`, [`mysql_kill`] can find it.
-    pub(super) fn begin(self, isolation: Option<Isolation>, tag: i64) -> String {
+    /// Opens a transaction that has no guards yet. Nothing may follow the `BEGIN`: if that failed on
+    /// MySQL, sqlx would put the connection back in its pool with the transaction open.
+    pub(super) fn begin(self, isolation: Option<Isolation>) -> String {
         match (self, isolation.map(Isolation::sql)) {
             (Self::Postgres, Some(level)) => format!("BEGIN {level}"),
-            (Self::Postgres | Self::Sqlite, _) => "BEGIN".into(),
-            (Self::MySql, level) => {
-                let set = level.map(|level| format!("SET TRANSACTION {level}; "));
-                let set = set.unwrap_or_default();
-                format!("{set}BEGIN; {MARK}; DO GET_LOCK('lock_core:session:{tag}', 0)")
-            }
+            (Self::MySql, Some(level)) => format!("SET TRANSACTION {level}; BEGIN"),
+            (_, None) | (Self::Sqlite, _) => "BEGIN".into(),
         }
     }
 
@@ -116,7 +114,8 @@ impl Dialect {
     pub(super) fn commit(self) -> String {
         match self {
             Self::Postgres => "SELECT 1; COMMIT AND CHAIN".into(),
-            Self::MySql => format!("RELEASE {MARK}; COMMIT; {MYSQL_UNGUARD}"),
+            // The failure of any further statement would read as that of the commit.
+            Self::MySql => format!("RELEASE {MARK}; COMMIT"),
             Self::Sqlite => format!("RELEASE {MARK}; COMMIT; BEGIN"),
         }
     }
@@ -157,8 +156,9 @@ impl Dialect {
     }
 }
 
-pub(super) fn mysql_unguard() -> String {
-    format!("ROLLBACK; {MYSQL_UNGUARD}")
+/// Follows the `BEGIN`. By `tag`, [`mysql_kill`] can find the connection.
+pub(super) fn mysql_mark(tag: i64) -> String {
+    format!("DO GET_LOCK('lock_core:session:{tag}', 0); {MARK}")
 }
 
 /// Ends the connection that still has `tag`. No connection has the id 0.
@@ -183,7 +183,7 @@ fn try_advisory_lock(id: i64, shared: bool) -> String {
 /// Opens a PostgreSQL transaction with all its guards. Drivers return no rows from a `BEGIN`, so it
 /// fails on purpose if a guard is busy, or if no level is asked for and the default keeps a snapshot.
 pub(super) fn begin_guarded(isolation: Option<Isolation>, ids: &[i64], shared: bool) -> String {
-    let begin = Dialect::Postgres.begin(isolation, 0);
+    let begin = Dialect::Postgres.begin(isolation);
     let level = isolation
         .is_none()
         .then(|| format!("{POSTGRES_LEVEL} LIKE 'read%'"));

@@ -9,7 +9,8 @@ use crate::hold::Hold;
 
 /// A pool, or anything else that is cheap to clone and begins transactions.
 ///
-/// The futures of these methods are not dropped when the caller is cancelled.
+/// The futures of these methods are not dropped when the caller is cancelled. Except for that of
+/// `begin`, they are if the database is silent for too long.
 pub trait Database: Clone + Send + Sync + 'static {
     /// An open transaction, with a connection of its own. A body gets `&mut` to it.
     type Transaction: Transaction + 'static;

@@ -7,6 +7,7 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::dialect::{Dialect, Isolation};
 use super::driver::Transaction;
+use super::session::{WORK_TIMEOUT, within};
 use crate::clock::Moment;
 use crate::error::LockError;
 use crate::hold::Hold;
@@ -55,9 +56,8 @@ impl Guards {
         let deadline = (patience.since + patience.wait).max(Moment::now() + LEAST_WAIT);
         let (mut taken, mut pause) = (0, FIRST_PAUSE);
         loop {
-            let attempt = dialect
-                .try_guards(tx, &self.ids[taken..], self.shared)
-                .await;
+            let attempt = dialect.try_guards(tx, &self.ids[taken..], self.shared);
+            let attempt = within(WORK_TIMEOUT, attempt).await;
             let attempt = attempt.map_err(|error| error.in_begin(hold))?;
             if let Some(loss) = hold.loss() {
                 return Err(loss.to_error(false));

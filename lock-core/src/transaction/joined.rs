@@ -10,6 +10,7 @@ use super::entry::{Enclosure, Entry};
 use super::guards::Guards;
 use super::handed::UNMANAGED;
 use super::ledger::Ledger;
+use super::session;
 use crate::error::LockError;
 use crate::guard::LockGuard;
 use crate::request::LockRequest;
@@ -20,9 +21,10 @@ pub struct Joining<'a, X>(pub(crate) &'a mut X);
 impl<'a, X: Transaction> Joining<'a, X> {
     pub fn enter(
         self,
-        request: LockRequest,
+        mut request: LockRequest,
         isolation: Option<Isolation>,
     ) -> BoxFuture<'a, Result<Joined<'a, X>, LockError>> {
+        request.joins_transaction = true;
         Box::pin(async move {
             let (Self(tx), mut entry) = (self, Entry::new(request)?);
             let ledger = scope::transaction().filter(|ledger| ledger.identity == tx.identity());
@@ -92,6 +94,15 @@ impl<'a, X: Transaction> Joined<'a, X> {
 
     fn end(self, keeps: bool) -> BoxFuture<'a, Result<(), LockError>> {
         Box::pin(async move {
+            let name = self.guard.first_name();
+            if let Err(error) = session::ensure_in_step(self.ledger.dialect, self.tx).await {
+                // The join stays open. A body's own error is kept.
+                return if keeps {
+                    Err(error.in_commit(name))
+                } else {
+                    Ok(())
+                };
+            }
             let release = format!("RELEASE {}", self.savepoint);
             let undo = format!("ROLLBACK TO {}; {release}", self.savepoint);
             let kept = match keeps {
@@ -104,7 +115,7 @@ impl<'a, X: Transaction> Joined<'a, X> {
                 // The enclosing body may go on, and must store nothing.
                 let _ = self.tx.execute(self.ledger.dialect.reopen().into()).await;
             }
-            kept.map_err(|error| error.in_commit(self.guard.first_name()))
+            kept.map_err(|error| error.in_commit(name))
         })
     }
 }

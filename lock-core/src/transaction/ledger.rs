@@ -13,7 +13,7 @@ use crate::clock::Moment;
 use crate::engine::{Alarm, Tenures, Terms};
 use crate::error::LockError;
 use crate::hold::Hold;
-use crate::link::{self, Link};
+use crate::link::{self, Link, Links};
 use crate::request::{LockRequest, Names};
 use crate::scope;
 use crate::store::{Name, Route};
@@ -70,8 +70,14 @@ impl Ledger {
         route: Route,
     ) -> Result<(), LockError> {
         let is_new = |name: &Name| scope::find_in_transaction(client, name).is_none();
-        let mut names = Names::from_iter(request.names.iter().filter(|n| is_new(n)).cloned());
-        if let Some(name) = names.first().filter(|_| self.misses_commits()) {
+        // A lock held around the transaction is older than its snapshot, but has no guard yet.
+        let comes_late = |name: &&Name| match request.joins_transaction {
+            true => is_new(name) || self.link(client, name).is_some(),
+            false => scope::find(client, name).is_none(),
+        };
+        if self.misses_commits()
+            && let Some(name) = request.names.iter().find(comes_late)
+        {
             return Err(LockError::misuse(
                 name,
                 "above READ COMMITTED the transaction's snapshot can be older than a lock taken \
@@ -79,13 +85,24 @@ impl Ledger {
                  or give that call `isolation = \"read committed\"`",
             ));
         }
+        let names = Names::from_iter(request.names.iter().filter(|n| is_new(n)).cloned());
         let doors = Vec::from_iter(names.iter().map(|name| self.door(client, name)));
         let mut turns = Vec::new();
         for (door, name) in doors.iter().zip(&names) {
             turns.push(link::take_turns(door, 1, client, name, terms.deadline).await?);
         }
-        names.retain(|name| is_new(name));
-        let links = request.take(client, &names, terms, route).await?;
+        let (mut links, mut unheld) = (Links::new(), Names::new());
+        for name in names.into_iter().filter(is_new) {
+            let Some(outer) = scope::find(client, &name) else {
+                unheld.push(name);
+                continue;
+            };
+            // With all the access that the enclosing call has, since a later call may need it.
+            let mut terms = terms;
+            terms.kind.access = outer.access;
+            links.push(outer.reenter(client, terms).await?);
+        }
+        links.extend(request.take(client, &unheld, terms, route).await?);
         let mut adopted = self.adopted.lock();
         for mut link in links {
             // The transaction is not a call, so it does not count as a re-entry.

@@ -12,7 +12,7 @@ use super::finishing::Finishing;
 use super::guards::Patience;
 use super::ledger::Ledger;
 use super::opening;
-use super::session::Session;
+use super::session::{self, Session, WORK_TIMEOUT, within};
 use crate::engine::Tenure;
 use crate::error::LockError;
 use crate::guard::LockGuard;
@@ -62,7 +62,7 @@ async fn begin<D: Database>(
     patience: Patience,
     runtime: Handle,
 ) -> Result<Outermost<D>, LockError> {
-    let (dialect, session) = (db.dialect(), Session::new(db));
+    let (dialect, session) = (db.dialect(), Session::new(db, runtime.clone()));
     match opening::open(&session, &locks.guard, isolation, &patience).await {
         Ok((tx, level)) => {
             let tx = Box::new(tx);
@@ -144,6 +144,7 @@ impl<D: Database> Drop for Outermost<D> {
 
 impl<D: Database> Open<D> {
     async fn end(mut self, commits: bool) -> Result<(), LockError> {
+        (self.locks.enclosing.iter()).for_each(Hold::note_transaction_ending);
         let outcome = if commits { self.commit().await } else { Ok(()) };
         let Self {
             tx,
@@ -152,8 +153,9 @@ impl<D: Database> Open<D> {
             locks,
         } = self;
         if commits && outcome.is_ok() {
-            // The driver has only an empty transaction left to end, so neither waits for the other.
-            let _ = join(locks.release(Some(&ledger)), D::commit(*tx)).await;
+            // The work is stored, so neither waits for the other.
+            let name = locks.guard.first_name().to_owned();
+            join(session.close(*tx, &name), locks.release(Some(&ledger))).await;
         } else {
             session.roll_back(*tx, locks.guard.first_name()).await;
             locks.release(Some(&ledger)).await;
@@ -164,15 +166,19 @@ impl<D: Database> Open<D> {
     async fn commit(&mut self) -> Result<(), LockError> {
         let Locks { guard, enclosing } = &self.locks;
         let (name, dialect) = (guard.first_name(), self.ledger.dialect);
+        let fitness = if self.ledger.is_doomed() {
+            let cause = "a call that joined it was cancelled halfway, or could not be undone";
+            Err(DriverError::new(cause, None))
+        } else {
+            session::ensure_in_step(dialect, &mut *self.tx).await
+        };
+        // Nothing is awaited between the check of the holds and the commit.
         self.ledger.check()?;
         if let Some(loss) = enclosing.iter().chain([&**guard]).find_map(Hold::loss) {
             return Err(loss.to_error(true));
         }
-        if self.ledger.is_doomed() {
-            let cause = "a call that joined it was cancelled halfway, or could not be undone";
-            return Err(DriverError::new(cause, None).in_commit(name));
-        }
-        let committed = self.tx.execute(dialect.commit()).await;
+        fitness.map_err(|error| error.in_commit(name))?;
+        let committed = within(WORK_TIMEOUT, self.tx.execute(dialect.commit())).await;
         committed.map_err(|error| commit_error(dialect, error, name))
     }
 }

@@ -37,7 +37,16 @@ pub(crate) fn function(function: Function, layers: &[Layer]) -> ItemFn {
         .iter()
         .find_map(|layer| layer.transaction()?.source());
     let body = (layers.iter().enumerate().rev()).fold(body, |body, (index, layer)| {
-        Expansion::new(&function, layer, lent, first_lock == Some(index)).around(body)
+        let above_transaction =
+            (layers[index + 1..].iter()).any(|below| below.transaction().is_some());
+        Expansion::new(
+            &function,
+            layer,
+            lent,
+            first_lock == Some(index),
+            above_transaction,
+        )
+        .around(body)
     });
     function.with_body(body)
 }
@@ -72,6 +81,8 @@ struct Expansion<'a> {
     lent: Option<&'a Ident>,
     /// Whether this layer looks for transactions among the arguments. One lock is enough.
     checks_handed: bool,
+    /// Whether a layer below this one has a transaction, whose outcome must then stand.
+    above_transaction: bool,
     private: TokenStream,
     /// The function's result, in a form that an expression may name.
     output: Type,
@@ -84,6 +95,7 @@ impl<'a> Expansion<'a> {
         layer: &'a Layer,
         lent: Option<&'a Ident>,
         checks_handed: bool,
+        above_transaction: bool,
     ) -> Self {
         let krate = &layer.krate;
         let mut output = function.output.clone().unwrap_or_else(|| parse_quote!(()));
@@ -94,6 +106,7 @@ impl<'a> Expansion<'a> {
             layer,
             lent,
             checks_handed,
+            above_transaction,
             private: quote!(#krate::__private),
             output,
             output_span,
@@ -151,7 +164,11 @@ impl<'a> Expansion<'a> {
         let (share, bind) = share_hold(lock, quote!(#private::share(&#guard)));
         let body = self.owning_block(quote!(#bind #body));
         let output = local("output");
-        let result = self.result_of(quote!(#output.enclose(#guard, #body)));
+        let enclose = match self.above_transaction {
+            true => quote!(enclose_above_transaction),
+            false => quote!(enclose),
+        };
+        let result = self.result_of(quote!(#output.#enclose(#guard, #body)));
         quote!(#share #result)
     }
 

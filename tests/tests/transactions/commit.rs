@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use lock_core::transaction::Transaction;
-use lock_core::{LockError, LossReason, OnLost};
+use lock_core::{LockError, LossReason, OnLost, distributed_lock, transactional_locked};
+use lock_harness::within;
 use lock_tests::database::Driver;
 use lock_tests::{assert_fails, ms, secs};
 use tokio::sync::Notify;
@@ -103,6 +104,43 @@ pub async fn the_loss_of_an_enclosing_lock_rolls_back<D: Driver>(case: &Case<D>)
         LockError::Lost { name, reason: LossReason::Forced, .. } if name == "outer"
     );
     assert_eq!(case.stored().await, 0);
+}
+
+#[distributed_lock(key = "outer", client = case.client)]
+#[transactional_locked(key = NAME, db = db, client = case.client)]
+async fn stacked<D: Driver>(
+    case: &Case<D>,
+    db: &Spy<D>,
+    then: impl Future<Output = ()>,
+) -> anyhow::Result<i64> {
+    let count = case.counter.add_one(tx).await?;
+    then.await;
+    Ok(count)
+}
+
+pub async fn a_stacked_lock_counts_only_until_the_commit<D: Driver>(case: &Case<D>) {
+    // The holder hears of the loss during the commit, or else from its release.
+    for (count, pause) in [(1, ms(200)), (2, ms(0))] {
+        let observer = case.observer.clone();
+        let db = Spy::on(case, &case.db).before_commit(move || {
+            let observer = observer.clone();
+            async move {
+                observer.force_unlock("outer").await.unwrap();
+                sleep(pause).await;
+            }
+        });
+        assert_eq!(stacked(case, &db, async {}).await.unwrap(), count);
+    }
+
+    let lose_and_hang = async {
+        case.observer.force_unlock("outer").await.unwrap();
+        std::future::pending().await
+    };
+    let db = Spy::on(case, &case.db);
+    let outcome = within("the body is dropped", stacked(case, &db, lose_and_hang)).await;
+    assert_fails!(verdict(outcome), LockError::Lost { name, .. } if name == "outer");
+    case.assert_released().await;
+    assert_eq!(case.stored().await, 2);
 }
 
 pub async fn a_commit_with_no_reply_is_unknown<D: Driver>(case: &Case<D>) {

@@ -4,11 +4,13 @@ mod case;
 mod commit;
 mod guard;
 mod kinds;
+mod mysql;
 mod nesting;
 mod order;
 mod postgres;
 mod processes;
 mod signatures;
+mod silence;
 mod spy;
 
 /// Makes a test of each function, for one driver and server.
@@ -39,6 +41,7 @@ macro_rules! every_database {
                 each_result_tells_the_truth_about_its_commit,
                 a_transaction_that_the_body_ended_is_no_success,
                 the_loss_of_an_enclosing_lock_rolls_back,
+                a_stacked_lock_counts_only_until_the_commit,
             }
             guard {
                 a_second_holder_sees_the_first_ones_work,
@@ -55,6 +58,7 @@ macro_rules! every_database {
                 a_second_transaction_is_refused,
                 an_unmanaged_transaction_is_refused,
                 a_new_name_under_an_old_snapshot_is_refused,
+                a_lock_held_around_the_transaction_is_re_entered,
             }
             kinds {
                 opposite_orders_do_not_deadlock,
@@ -81,6 +85,7 @@ macro_rules! every_server {
             }
             commit { a_commit_with_no_reply_is_unknown, a_failed_begin_releases }
             guard { other_names_are_not_held_up, the_level_asked_for_applies }
+            silence { every_step_gives_up_and_releases }
             processes { without_the_guard_updates_are_lost }
         }
     };
@@ -100,6 +105,17 @@ macro_rules! every_postgres {
     };
 }
 
+macro_rules! every_mysql {
+    ($pool:ty) => {
+        every_server!($pool, MariaDb);
+        tests! { $pool, MariaDb:
+            order { a_stuck_connection_is_killed }
+            mysql { a_failure_after_the_commit_changes_nothing }
+            silence { a_dropped_statement_fails_the_commit, a_dropped_statement_dooms_a_join }
+        }
+    };
+}
+
 mod sqlx_postgres {
     every_postgres!(sqlx::PgPool, Postgres);
     tests! { sqlx::PgPool, Postgres: postgres { a_strict_default_level_is_guarded_too } }
@@ -110,8 +126,14 @@ mod sqlx_pgbouncer {
 }
 
 mod sqlx_mysql {
-    every_server!(sqlx::MySqlPool, MariaDb);
-    tests! { sqlx::MySqlPool, MariaDb: order { a_stuck_connection_is_killed } }
+    every_mysql!(sqlx::MySqlPool);
+    tests! { sqlx::MySqlPool, MariaDb:
+        mysql {
+            a_begin_that_fails_halfway_leaves_no_transaction,
+            a_begin_that_is_answered_too_late_leaves_no_transaction,
+            a_connection_that_cannot_be_killed_gives_up_its_guards,
+        }
+    }
 }
 
 mod sqlx_sqlite {
@@ -148,8 +170,7 @@ mod sea_orm_postgres {
 }
 
 mod sea_orm_mysql {
-    every_server!(sea_orm::DatabaseConnection, MariaDb);
-    tests! { sea_orm::DatabaseConnection, MariaDb: order { a_stuck_connection_is_killed } }
+    every_mysql!(sea_orm::DatabaseConnection);
 }
 
 mod sea_orm_sqlite {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use lock_core::transaction::{Dialect, Transaction, TransactionRequest};
-use lock_core::{Isolation, LockError, LossReason, distributed_lock, transactional_locked};
+use lock_core::{Isolation, LockError, LossReason, Mode, distributed_lock, transactional_locked};
 use lock_tests::database::Driver;
 use lock_tests::{assert_fails, ms};
 use tokio::sync::oneshot;
@@ -222,4 +222,30 @@ pub async fn a_new_name_under_an_old_snapshot_is_refused<D: Driver>(case: &Case<
             outcome.unwrap();
         }
     }
+}
+
+pub async fn a_lock_held_around_the_transaction_is_re_entered<D: Driver>(case: &Case<D>) {
+    let around = case.client.lock(NAME).acquire().await.unwrap();
+    let read = || case.client.lock(NAME).mode(Mode::Read).run(async |_| ());
+    for level in [Isolation::ReadCommitted, Isolation::RepeatableRead] {
+        let call = outer(case).isolation(level).run(async |tx, _| {
+            read().await?;
+            assert_eq!(plain(case, tx).await?, around.token());
+            anyhow::Ok(verdict(joined(case, tx, async { Ok(()) }).await))
+        });
+        let join = around.scope(call).await.unwrap();
+        if level == Isolation::ReadCommitted || case.db.dialect() == Dialect::Sqlite {
+            join.unwrap();
+        } else {
+            // Its guard would be younger than the snapshot.
+            assert_fails!(join, LockError::Misuse { .. });
+        }
+    }
+    around.release().await.unwrap();
+
+    let alone = outer(case).run(async |tx, _| {
+        read().await?;
+        plain(case, tx).await
+    });
+    assert_fails!(verdict(alone.await), LockError::Upgrade { .. });
 }

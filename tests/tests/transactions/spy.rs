@@ -23,6 +23,7 @@ struct Notes {
     steps: Arc<Mutex<Vec<String>>>,
     requests: Arc<Mutex<Vec<String>>>,
     before_commit: Option<Hook>,
+    failing: Option<&'static str>,
 }
 
 impl Notes {
@@ -32,8 +33,14 @@ impl Notes {
         self.steps.lock().unwrap().push(format!("{step}{suffix}"));
     }
 
-    fn request(&self, sql: &str) {
-        self.requests.lock().unwrap().push(sql.into());
+    /// Notes `sql`, and returns what to send for it.
+    fn request(&self, sql: String) -> String {
+        self.requests.lock().unwrap().push(sql.clone());
+        let statements = sql.split(';').map(|statement| match self.failing {
+            Some(text) if statement.contains(text) => "SELECT no_such_function()",
+            _ => statement,
+        });
+        Vec::from_iter(statements).join(";")
     }
 }
 
@@ -44,6 +51,7 @@ impl<D: Driver> Spy<D> {
             steps: Arc::default(),
             requests: Arc::default(),
             before_commit: None,
+            failing: None,
         };
         let db = db.clone();
         Self { db, notes }
@@ -55,6 +63,12 @@ impl<D: Driver> Spy<D> {
         hook: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self {
         self.notes.before_commit = Some(Arc::new(move || Box::pin(hook())));
+        self
+    }
+
+    /// Makes the database refuse each statement that contains `text`, when it gets to it.
+    pub fn failing(mut self, text: &'static str) -> Self {
+        self.notes.failing = Some(text);
         self
     }
 
@@ -84,8 +98,7 @@ impl<D: Database> Database for Spy<D> {
     async fn begin(&self, sql: String) -> Result<Self::Transaction, DriverError> {
         let notes = self.notes.clone();
         notes.step("begin").await;
-        notes.request(&sql);
-        let tx = self.db.begin(sql).await?;
+        let tx = self.db.begin(notes.request(sql)).await?;
         Ok(Spied { tx, notes })
     }
 
@@ -94,7 +107,7 @@ impl<D: Database> Database for Spy<D> {
     }
 
     async fn execute_apart(&self, sql: String) -> Result<(), DriverError> {
-        self.db.execute_apart(sql).await
+        self.db.execute_apart(self.notes.request(sql)).await
     }
 
     async fn rollback(spied: Self::Transaction) -> Result<(), DriverError> {
@@ -109,7 +122,7 @@ impl<X: Transaction> Transaction for Spied<X> {
         // PostgreSQL also commits to renew its snapshot, in between advisory locks.
         let commits = sql.contains("COMMIT") && !sql.contains("advisory");
         let writes = sql.starts_with("UPDATE");
-        self.notes.request(&sql);
+        let sql = self.notes.request(sql);
         if commits && let Some(hook) = &self.notes.before_commit {
             hook().await;
         }
@@ -123,7 +136,6 @@ impl<X: Transaction> Transaction for Spied<X> {
     }
 
     async fn query(&mut self, sql: String) -> Result<i64, DriverError> {
-        self.notes.request(&sql);
-        self.tx.query(sql).await
+        self.tx.query(self.notes.request(sql)).await
     }
 }
