@@ -12,10 +12,11 @@ use crate::error::LockError;
 use crate::guard::LockGuard;
 use crate::hold::Hold;
 use crate::link::{Link, Links};
+use crate::probe::Probe;
 use crate::request::{LockRequest, Names};
 use crate::scope;
 use crate::store::{Access, Name, Route};
-use crate::telemetry::{Origin, Probe};
+use crate::telemetry::Origin;
 
 const DEFAULT_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(3));
 

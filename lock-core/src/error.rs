@@ -7,6 +7,10 @@ use std::time::Duration;
 /// The underlying error of a [`LockError`].
 pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
+pub(crate) const UNMANAGED: &str = "this call was handed a transaction that no enclosing locked \
+    call began, so the lock would be released before the commit; begin the transaction with \
+    `#[transactional_locked]` or `LockRequest::transaction`";
+
 /// Why a lock was not taken, or not kept.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]

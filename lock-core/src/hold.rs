@@ -10,7 +10,7 @@ use crate::engine::{Alarm, Loss, Tenures};
 use crate::error::LossReason;
 use crate::guard::LockGuard;
 use crate::link::{Link, Links};
-use crate::telemetry::Probe;
+use crate::probe::Probe;
 
 /// The locks of one call, as its body sees them.
 pub struct Hold(Arc<Inner>);

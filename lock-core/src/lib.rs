@@ -50,6 +50,7 @@ mod hold;
 mod info;
 mod limits;
 mod link;
+mod probe;
 mod rate;
 mod request;
 mod scope;

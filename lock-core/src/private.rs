@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use crate::enclose::Enclosed;
-pub use crate::request::Site;
 use crate::telemetry::Origin;
+pub use crate::telemetry::Site;
 use crate::transaction::Enclosure;
 pub use crate::transaction::handed::{Argument, Handed, Source};
 use crate::{Hold, LockClient, LockError, LockGuard, LockRequest, client};

@@ -8,12 +8,11 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh64::xxh64;
 
 use crate::client::LockClient;
-use crate::error::LockError;
+use crate::error::{LockError, UNMANAGED};
 use crate::info::Mode;
 use crate::limits::{LEASES, MAX_NAMES, MAX_SPAN, check_name};
 use crate::store::{Access, Name};
-use crate::telemetry::Origin;
-use crate::transaction::handed::UNMANAGED;
+use crate::telemetry::{Origin, Site};
 
 /// What happens to a running body when its lock is lost. Either way the call returns
 /// [`LockError::Lost`], unless the body fails first.
@@ -24,15 +23,6 @@ pub enum OnLost {
     Cancel,
     /// Let the body run to its end.
     Finish,
-}
-
-/// Where an attribute stands in the source.
-#[derive(Debug)]
-pub struct Site {
-    /// The key as it was written.
-    pub template: &'static str,
-    /// The annotated function.
-    pub function: &'static str,
 }
 
 pub(crate) type Names = SmallVec<[Name; 1]>;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::{Cause, LockError, LossReason};
-use crate::request::Site;
 
 /// Something that happened to a lock, given to [`on_event`](crate::ClientBuilder::on_event).
 #[derive(Clone, Debug)]
@@ -103,6 +102,15 @@ pub enum EventKind {
         /// How many, since the last such event.
         count: u64,
     },
+}
+
+/// Where an attribute stands in the source.
+#[derive(Debug)]
+pub struct Site {
+    /// The key as it was written.
+    pub template: &'static str,
+    /// The annotated function.
+    pub function: &'static str,
 }
 
 /// Where in the program a lock is asked for. It is fixed text, so it makes a bounded label.

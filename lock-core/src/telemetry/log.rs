@@ -19,7 +19,7 @@ const TARGET: &str = "lock_core";
 const WARNINGS_PER_WINDOW: u32 = 10;
 const WINDOW: Duration = Duration::from_secs(1);
 
-pub(super) fn span(names: &[Name], origin: Origin) -> Span {
+pub(crate) fn span(names: &[Name], origin: Origin) -> Span {
     tracing::info_span!(
         target: TARGET,
         "lock",
@@ -34,7 +34,7 @@ pub(super) fn span(names: &[Name], origin: Origin) -> Span {
 
 /// Whether the locked function has a span of its own from `#[instrument]`. Its body then stays in
 /// that one, or `Span::current().record(..)` there would miss the fields that it declares.
-pub(super) fn is_instrumented(origin: Origin) -> bool {
+pub(crate) fn is_instrumented(origin: Origin) -> bool {
     let Some((module, name)) = origin.function().and_then(|path| path.rsplit_once("::")) else {
         return false;
     };
@@ -43,7 +43,7 @@ pub(super) fn is_instrumented(origin: Origin) -> bool {
 }
 
 /// To the microsecond.
-pub(super) fn millis(span: Duration) -> f64 {
+pub(crate) fn millis(span: Duration) -> f64 {
     span.as_micros() as f64 / 1000.0
 }
 

@@ -31,7 +31,7 @@ struct ClientMeters {
 }
 
 /// All are registered at once, so that a rare event shows as a rise from zero.
-pub(super) struct Meters {
+pub(crate) struct Meters {
     acquired: Counter,
     busy: Counter,
     shed: Counter,
@@ -156,16 +156,16 @@ impl Meters {
         }
     }
 
-    pub(super) fn begin_wait(&self) {
+    pub(crate) fn begin_wait(&self) {
         self.waiting.increment(1);
     }
 
-    pub(super) fn end_wait(&self, waited: Duration) {
+    pub(crate) fn end_wait(&self, waited: Duration) {
         self.waiting.decrement(1);
         self.wait_seconds.record(waited);
     }
 
-    pub(super) fn record(&self, kind: &EventKind) {
+    pub(crate) fn record(&self, kind: &EventKind) {
         match kind {
             EventKind::Acquired { handed_over, .. } => {
                 self.acquired.increment(1);

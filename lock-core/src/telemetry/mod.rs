@@ -1,15 +1,14 @@
 //! One stream of events, which feeds tracing, metrics and listeners.
 //!
-//! A call's own events come from its [`Probe`], on the caller's thread, and only if anyone is
+//! A call's own events come from its probe, on the caller's thread, and only if anyone is
 //! listening. *Incidents* can arise on the keeper, which must never wait for user code: listeners
 //! and the tracing subscriber get those through an [`Outlet`] each.
 
 mod event;
-mod log;
+pub(crate) mod log;
 #[cfg_attr(not(feature = "metrics"), path = "no_meters.rs")]
 mod meters;
 mod outlet;
-mod probe;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -19,13 +18,13 @@ use tracing::level_filters::LevelFilter;
 use tracing::{Dispatch, Span};
 
 pub(crate) use self::event::Origin;
-pub use self::event::{EventKind, LockEvent};
+pub use self::event::{EventKind, LockEvent, Site};
 use self::log::Throttle;
 #[cfg(feature = "metrics")]
 pub use self::meters::HISTOGRAM_BUCKETS;
+pub(crate) use self::meters::Meters;
 use self::meters::Registry;
 use self::outlet::Outlet;
-pub(crate) use self::probe::Probe;
 use crate::error::LockError;
 use crate::store::Name;
 
@@ -73,6 +72,14 @@ impl Telemetry {
         }
     }
 
+    pub(crate) fn meters(&self, origin: Origin) -> Option<Arc<Meters>> {
+        self.registry.meters(origin.template())
+    }
+
+    pub(crate) fn has_listeners(&self) -> bool {
+        self.listeners.is_some()
+    }
+
     /// Reports from any thread, and waits for neither a subscriber nor a listener.
     pub(crate) fn incident(&self, event: LockEvent) {
         self.registry.record_incident(&event);
@@ -89,7 +96,7 @@ impl Telemetry {
     pub(crate) fn invalid(&self, name: &Name, origin: Origin, error: &LockError) {
         let error = error.clone();
         let event = LockEvent::new(name, origin, EventKind::Failed { error });
-        if let Some(meters) = self.registry.meters(origin.template()) {
+        if let Some(meters) = self.meters(origin) {
             meters.record(&event.kind);
         }
         self.emit(event, &Span::current());
@@ -105,7 +112,7 @@ impl Telemetry {
     }
 
     /// Logs and passes on an event of the call that is running on this thread.
-    fn emit(&self, event: LockEvent, span: &Span) {
+    pub(crate) fn emit(&self, event: LockEvent, span: &Span) {
         if let Some(suppressed) = self.throttle.admit(&event.kind) {
             // The call's own span may be filtered out while the caller's is not.
             let parent = span.id().or_else(|| Span::current().id());
@@ -134,7 +141,7 @@ impl Telemetry {
 }
 
 /// Errs toward yes, and runs none of the subscriber's code.
-fn warnings_are_logged() -> bool {
+pub(crate) fn warnings_are_logged() -> bool {
     LevelFilter::current() >= LevelFilter::WARN
 }
 

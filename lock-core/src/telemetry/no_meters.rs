@@ -8,7 +8,7 @@ use super::{EventKind, LockEvent};
 #[derive(Default)]
 pub(super) struct Registry {}
 
-pub(super) enum Meters {}
+pub(crate) enum Meters {}
 
 impl Registry {
     pub(super) fn meters(&self, _template: &'static str) -> Option<Arc<Meters>> {
@@ -21,9 +21,9 @@ impl Registry {
 }
 
 impl Meters {
-    pub(super) fn begin_wait(&self) {}
+    pub(crate) fn begin_wait(&self) {}
 
-    pub(super) fn end_wait(&self, _: Duration) {}
+    pub(crate) fn end_wait(&self, _: Duration) {}
 
-    pub(super) fn record(&self, _: &EventKind) {}
+    pub(crate) fn record(&self, _: &EventKind) {}
 }

@@ -7,10 +7,6 @@ use super::joined::Joining;
 use super::outermost::Beginning;
 use crate::scope;
 
-pub(crate) const UNMANAGED: &str = "this call was handed a transaction that no enclosing locked \
-    call began, so the lock would be released before the commit; begin the transaction with \
-    `#[transactional_locked]` or `LockRequest::transaction`";
-
 /// What `db = ..` can be. The attribute calls it as a method, which looks through references and
 /// smart pointers, and the method's name is what the compiler reports as missing.
 pub trait Source {

@@ -6,14 +6,13 @@ use std::time::Duration;
 use tracing::Span;
 use tracing::span::Entered;
 
-use super::log::{self, millis};
-use super::meters::Meters;
-use super::{EventKind, LockEvent, Origin, Telemetry};
 use crate::clock::Moment;
 use crate::error::LockError;
 use crate::link::Links;
 use crate::request::LockRequest;
 use crate::store::Name;
+use crate::telemetry::log::{self, millis};
+use crate::telemetry::{EventKind, LockEvent, Meters, Origin, Telemetry, warnings_are_logged};
 
 /// Empty if nobody listens. Dropping it reports the end of the wait, or of the hold.
 #[derive(Default)]
@@ -39,8 +38,8 @@ enum Stage {
 impl Probe {
     pub(crate) fn begin(telemetry: &Arc<Telemetry>, request: &LockRequest) -> Self {
         let span = log::span(&request.names, request.origin);
-        let meters = telemetry.registry.meters(request.origin.template());
-        if span.is_disabled() && meters.is_none() && telemetry.listeners.is_none() {
+        let meters = telemetry.meters(request.origin);
+        if span.is_disabled() && meters.is_none() && !telemetry.has_listeners() {
             return Self(None);
         }
         if let Some(meters) = &meters {
@@ -91,7 +90,7 @@ impl Probe {
             let waited = call.end_wait(Stage::Refused);
             call.emit(kind(waited));
         } else if !error.is_busy()
-            && super::warnings_are_logged()
+            && warnings_are_logged()
             && let Some(name) = request.names.first()
         {
             let event = LockEvent::new(name, request.origin, kind(Duration::ZERO));
