@@ -129,7 +129,9 @@ public final class Worker {
         private final int readPercent = (int) load.get("read_percent");
         private final long workNanos = (int) load.get("work_us") * 1000L;
         // A fixed lease spares Redisson its watchdog, but costs a request for each of a multi-lock's separate locks.
-        private final long leaseSeconds = "separate".equals(settings.get("multi")) ? -1 : 30;
+        // A waiter for its read-write lock can miss a release and sleep out the lease, so that one is short.
+        private final long leaseSeconds =
+                "separate".equals(settings.get("multi")) ? -1 : "read_write".equals(load.get("kind")) ? 2 : 30;
         private final ByteBuffer buffer = ByteBuffer.allocate(SAMPLE_BUFFER_BYTES).order(ByteOrder.LITTLE_ENDIAN);
         private long asked, entered, left;
         private boolean reading;

@@ -17,7 +17,7 @@ const ROWS: &str = "SELECT pg_advisory_xact_lock(0);
 pub static POOL: OnceLock<PgPool> = OnceLock::new();
 
 pub async fn connect(job: &Job) -> Result<()> {
-    let pool = PgPoolOptions::new().min_connections(2).max_connections(16);
+    let pool = PgPoolOptions::new().min_connections(4).max_connections(4);
     let pool = pool.connect(&job.store.database).await?;
     sqlx::raw_sql(ROWS).execute(&pool).await?;
     POOL.get_or_init(|| pool);

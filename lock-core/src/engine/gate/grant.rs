@@ -19,7 +19,7 @@ use crate::store::{Access, Failure, Name, Op, Owner, Reply, Request};
 use crate::telemetry::EventKind;
 
 /// How long after the store's confirmation a grant may pass to another local caller.
-const TURN: Duration = Duration::from_millis(5);
+const TURN: Duration = Duration::from_millis(8);
 
 /// A token is the store's times this, plus the number of hand-overs so far.
 const TOKENS_PER_GRANT: u64 = 1024;

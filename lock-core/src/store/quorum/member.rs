@@ -69,7 +69,10 @@ impl Member {
             return Some(event);
         };
         self.suspect.store(answer.is_err(), Relaxed);
-        let _ = self.pending.lock().remove(&request.owner)?.send(answer);
+        let mut pending = self.pending.lock();
+        let room = super::roomy(pending.len());
+        pending.shrink_to(room);
+        let _ = pending.remove(&request.owner)?.send(answer);
         None
     }
 

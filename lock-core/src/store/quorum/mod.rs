@@ -380,6 +380,8 @@ impl Table {
     fn remove(&mut self, owner: Owner) -> Option<Arc<Round>> {
         let round = self.rounds.remove(&owner)?;
         self.owners_by_alias.remove(&round.alias);
+        self.rounds.shrink_to(roomy(self.rounds.len()));
+        self.owners_by_alias.shrink_to(roomy(self.rounds.len()));
         Some(round)
     }
 
@@ -396,6 +398,11 @@ fn address(url: &str) -> &str {
     let end = if rest.starts_with('/') { '?' } else { '/' };
     let place = rest.split(end).next().unwrap_or(rest);
     place.rsplit('@').next().unwrap_or(place)
+}
+
+/// The most room that a table keeps, so that it gives back what a burst took.
+fn roomy(entries: usize) -> usize {
+    (entries * 4).max(256)
 }
 
 fn jitter() -> Duration {

@@ -25,6 +25,9 @@ const MAX_IN_FLIGHT: usize = 2;
 /// Fewer requests than this are not worth a second flight.
 const WORTH_SPLITTING: usize = 8;
 
+/// A queue this short is not worth shrinking.
+const SPARE_SLOTS: usize = 128;
+
 /// Keeps a server that is down from being dialled in a tight loop.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(10);
 
@@ -207,7 +210,7 @@ impl Lane {
             };
             fail(&self.shared, stale, &failure);
         }
-        self.ready.shrink_to(MAX_BATCH.max(self.ready.len() * 2));
+        self.ready.shrink_to(SPARE_SLOTS.max(self.ready.len() * 2));
     }
 
     /// Opens the next connection that the link lacks.
