@@ -100,6 +100,7 @@ impl Native for Shop {
     }
 
     #[distributed_lock(key = "sku:<sku>")]
+    #[expect(clippy::manual_async_fn, reason = "this form is what is tested")]
     fn by_hand(&self, sku: u32) -> impl Future<Output = Result<bool>> + Send {
         async move { self.holds("sku:1").await }
     }

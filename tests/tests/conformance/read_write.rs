@@ -116,7 +116,7 @@ async fn joined_readers_share(case: &Case) {
     let both_inside = Barrier::new(2);
     let read = || {
         case.lock(&case.a)
-            .run(async |_| drop(both_inside.wait().await))
+            .run(async |_| _ = both_inside.wait().await)
     };
     tokio::try_join!(read(), read()).unwrap();
     let outer = case.lock(&case.a).acquire().await.unwrap();

@@ -138,7 +138,7 @@ async fn a_crowd_of_names_is_taken_in_one_call(case: &Case) {
     let guard = waiter.await.unwrap().unwrap();
     for name in [0, middle, case.crowd - 1] {
         assert_taken(case.b.lock(name)).await;
-        assert!(guard.token_of(&name.to_string()).unwrap() > 0);
+        assert!(guard.token_of(name.to_string()).unwrap() > 0);
     }
     guard.release().await.unwrap();
     assert_granted(all(&case.b)).await;
