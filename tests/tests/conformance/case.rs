@@ -153,9 +153,9 @@ impl Case {
         BRIEF
     }
 
-    /// With a full crowd, waits until no other test is at work, and keeps it so.
+    /// With a full crowd on a server, waits until no other test is at work, and keeps it so.
     pub async fn run_alone(&self) {
-        if self.crowd == FULL_CROWD {
+        if self.crowd == FULL_CROWD && !self.is_embedded() {
             self.step_aside();
             self.turn.set(TURNS.acquire_many(AT_WORK).await.ok());
         }

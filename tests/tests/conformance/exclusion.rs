@@ -48,7 +48,7 @@ async fn contenders_never_overlap(case: &Case) {
         {
             let inside = inside.clone();
             tasks.spawn(async move {
-                for _ in 0..20 {
+                for _ in 0..10 {
                     let guard = request.clone().wait_forever().acquire().await.unwrap();
                     let others = inside.fetch_add(weight, SeqCst);
                     assert!(

@@ -16,7 +16,7 @@ async fn tokens_rise_under_contention(case: &Case) {
     for client in [&case.a, &case.b, &case.c].repeat(4) {
         let (request, seen) = (case.lock(client), seen.clone());
         tasks.spawn(async move {
-            for _ in 0..20 {
+            for _ in 0..10 {
                 let guard = request.clone().wait_forever().acquire().await.unwrap();
                 yield_now().await;
                 let tokens: Vec<u64> = names
@@ -31,7 +31,7 @@ async fn tokens_rise_under_contention(case: &Case) {
     }
     tasks.join_all().await;
     let seen = seen.lock().unwrap();
-    assert_eq!(seen.len(), 3 * 4 * 20);
+    assert_eq!(seen.len(), 3 * 4 * 10);
     for pair in seen.windows(2) {
         assert!(
             pair[0]

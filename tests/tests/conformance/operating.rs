@@ -96,6 +96,7 @@ async fn shutdown_fails_waiters_and_later_calls(case: &Case) {
     let case = case.with(|client| client).await;
     let _holder = case.rival(&case.b).acquire().await.unwrap();
     let waiter = case.queue(case.lock(&case.a).wait_forever()).await;
+    case.step_aside();
     within("the client has shut down", case.a.shutdown()).await;
     assert_fails!(waiter.await.unwrap(), LockError::Shutdown { .. });
     assert_fails!(
@@ -109,6 +110,7 @@ async fn shutdown_stops_a_body_before_its_lock_goes(case: &Case) {
     let case = case.with(|client| client).await;
     let body = Body::enter(case.lock(&case.a)).await;
     let guard = case.a.lock("another").acquire().await.unwrap();
+    case.step_aside();
     within("the client has shut down", case.a.shutdown()).await;
     assert!(!guard.is_held());
     assert_fails!(

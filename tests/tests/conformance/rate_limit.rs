@@ -65,6 +65,7 @@ async fn the_error_says_when_to_retry(case: &Case) {
 }
 
 async fn waiting_callers_are_spread_over_windows(case: &Case) {
+    case.step_aside();
     let started = Instant::now();
     let callers = [&case.a, &case.b, &case.c]
         .repeat(3)

@@ -110,6 +110,7 @@ impl Drop for ExpectsTaken {
 }
 
 async fn the_body_is_dropped_before_the_lock_is_released(case: &Case) {
+    case.step_aside();
     let witness = ExpectsTaken(case.rival(&case.b));
     let returning = case.lock(&case.a).run(async move |_| {
         let _captured = &witness;

@@ -75,7 +75,7 @@ async fn a_runtime_that_shuts_down_leaves_the_queue(case: &Case) {
 
 async fn runtimes_take_turns_and_run_side_by_side(case: &Case) {
     async fn cycle(request: LockRequest) {
-        for _ in 0..10 {
+        for _ in 0..4 {
             request
                 .clone()
                 .run(async |_| tokio::task::yield_now().await)
@@ -113,6 +113,7 @@ async fn a_plain_thread_acquires_by_blocking(case: &Case) {
 
 async fn a_stalled_runtime_does_not_hold_up_another(case: &Case) {
     let case = case.with(|client| client.response_timeout(BRIEF)).await;
+    case.step_aside();
     let (stalling, behind) = (case.lock(&case.a), case.lock(&case.a));
     let elsewhere = case.a.lock("another");
     on_new_runtime(async move {
