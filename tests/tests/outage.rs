@@ -34,7 +34,8 @@ async fn assert_outage_is_bounded(client: &LockClient) {
             let started = Instant::now();
             let request = client.lock(format!("{caller:NAME_LENGTH$}")).wait(ms(300));
             assert_fails!(request.acquire().await, LockError::Unavailable { .. });
-            assert_took(started, ms(300)..=ms(500));
+            // One thread serves the whole wave, so each call also waits for the 999 others.
+            assert_took(started, ms(300)..=ms(5_000));
         }))
         .await;
     }
