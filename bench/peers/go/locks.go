@@ -64,6 +64,12 @@ func connectRueidislock(j *job) func(string) lock {
 	})
 	check(err)
 	return func(name string) lock {
+		if j.Load.Shared {
+			return func(body func()) {
+				for !runUnlessStuck(locker, name, body) {
+				}
+			}
+		}
 		return func(body func()) {
 			_, release, err := locker.WithContext(context.Background(), name)
 			check(err)
@@ -71,6 +77,23 @@ func connectRueidislock(j *job) func(string) lock {
 			release()
 		}
 	}
+}
+
+// A waiter can miss the last release and never wake, so it asks again after a while.
+func runUnlessStuck(locker rueidislock.Locker, name string, body func()) bool {
+	waiting, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	timer := time.AfterFunc(time.Second, giveUp)
+	_, release, err := locker.WithContext(waiting, name)
+	inTime := timer.Stop()
+	if inTime {
+		check(err)
+		body()
+	}
+	if err == nil {
+		release()
+	}
+	return inTime
 }
 
 func redsyncPool(j *job) syncredis.Pool {
