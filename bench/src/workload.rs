@@ -332,10 +332,11 @@ impl Workload {
     /// How many times the usual length a round takes: longer where one operation, or one turn of the queue, is long.
     pub fn stretch(&self) -> u32 {
         let at_once = self.processes * self.load.tasks * self.operations_per_sample();
-        if at_once >= 10_000 && self.load.kind != Kind::Reentry {
-            3
-        } else {
-            1
+        match at_once {
+            _ if self.load.kind == Kind::Reentry => 1,
+            100_000.. => 10,
+            10_000.. => 3,
+            _ => 1,
         }
     }
 
