@@ -100,7 +100,7 @@ async fn odd_names_stay_text_and_can_be_pasted_into_a_shell() {
 fn a_hundred_thousand_locks_are_listed_in_batches() {
     let server = RedisServer::start();
     let fill = "for i = ARGV[1], ARGV[1] + 9999 do \
-                redis.call('HSET', 'lock:' .. i, 'host/1/ab:' .. i, 1) \
+                redis.call('HSET', 'lock:' .. i, 'host/1/0123456789abcdef:' .. i, 1) \
                 redis.call('PEXPIRE', 'lock:' .. i, 600000) end";
     for first in (0..100_000).step_by(10_000) {
         server.run(&["EVAL", fill, "0", &first.to_string()]);
@@ -183,7 +183,7 @@ async fn a_quorum_is_listed_once_while_a_majority_answers() {
             .all(|server| server.keys("lock:?").len() == 2)
     };
     eventually("every member has both", everywhere).await;
-    servers[0].run(&["HSET", "lock:minority", "host/1/ab:1", "1"]);
+    servers[0].run(&["HSET", "lock:minority", "host/1/0123456789abcdef:1", "1"]);
 
     let mut by_option = bare(&["list", "--json", "--timeout", "20s"]);
     by_option.args(urls.iter().flat_map(|url| ["--url", url]));
