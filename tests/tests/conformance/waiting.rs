@@ -48,7 +48,10 @@ async fn a_release_lets_the_waiter_in(case: &Case) {
     let waiter = case.queue(case.lock(&case.b).wait_forever()).await;
     assert!(!waiter.is_finished());
     holder.release().await.unwrap();
-    assert_taken(case.rival(&case.c)).await;
+    // Where there is no order of arrival, a newcomer can get in before the waiter.
+    if case.offers("fair") {
+        assert_taken(case.rival(&case.c)).await;
+    }
     assert!(waiter.await.unwrap().unwrap().is_held());
 }
 
