@@ -34,6 +34,16 @@ pub async fn assert_taken(request: LockRequest) {
     );
 }
 
+/// Starts to acquire in a task. The first poll is made here, because a client counts its own waiter a moment before
+/// the embedded store has it.
+pub async fn spawn_waiter(request: LockRequest) -> JoinHandle<Result<LockGuard, LockError>> {
+    let mut acquiring = Box::pin(request.acquire());
+    match futures_util::poll!(&mut acquiring) {
+        std::task::Poll::Ready(outcome) => tokio::spawn(async { outcome }),
+        std::task::Poll::Pending => tokio::spawn(acquiring),
+    }
+}
+
 /// Starts to acquire in a task, and returns once the store has queued it as one more waiter for `name`.
 pub async fn queue_up(
     client: &LockClient,
@@ -41,7 +51,7 @@ pub async fn queue_up(
     request: LockRequest,
 ) -> JoinHandle<Result<LockGuard, LockError>> {
     let before = client.inspect(name).await.unwrap().waiters;
-    let waiter = tokio::spawn(request.acquire());
+    let waiter = spawn_waiter(request).await;
     eventually("the waiter is queued", async || {
         client.inspect(name).await.unwrap().waiters > before
     })

@@ -11,6 +11,7 @@ pub use acl::{as_app, documented_user};
 pub use body::Body;
 pub use checks::{
     assert_enters, assert_free, assert_granted, assert_taken, drop_after_polls, queue_up,
+    spawn_waiter,
 };
 pub use time::{BRIEF, SLACK, assert_took, ms, secs};
 

@@ -202,7 +202,7 @@ impl Case {
     /// Starts to acquire in a task, and returns once the store has queued it.
     pub async fn queue(&self, request: LockRequest) -> JoinHandle<Result<LockGuard, LockError>> {
         let before = self.waiters().await;
-        let waiter = tokio::spawn(request.acquire());
+        let waiter = lock_tests::spawn_waiter(request).await;
         eventually("the waiter is queued", async || {
             self.waiters().await > before
         })
