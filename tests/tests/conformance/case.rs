@@ -192,6 +192,12 @@ impl Case {
         (self.kind.rival)(client)
     }
 
+    /// On a server, the reply to a renewal can overtake the notice that says why the key is gone.
+    pub fn is_forced(&self, reason: lock_core::LossReason) -> bool {
+        use lock_core::LossReason::{Forced, Vanished};
+        reason == Forced || reason == Vanished && !self.is_embedded()
+    }
+
     /// Forces every name that `lock` takes.
     pub async fn force(&self) {
         for name in self.kind.names {

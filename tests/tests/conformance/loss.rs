@@ -25,21 +25,13 @@ matrix!(every_kind:
 async fn a_forced_guard_is_lost_for_good(case: &Case) {
     let guard = case.lock(&case.a).acquire().await.unwrap();
     case.force().await;
-    assert_eq!(
-        within("the holder hears of it", guard.lost()).await,
-        LossReason::Forced
-    );
+    let first = within("the holder hears of it", guard.lost()).await;
+    assert!(case.is_forced(first), "{first}");
 
     let successor = case.lock(&case.a).acquire().await.unwrap();
     assert!(!guard.is_held());
-    assert_eq!(guard.lost().await, LossReason::Forced);
-    assert_fails!(
-        guard.release().await,
-        LockError::Lost {
-            reason: LossReason::Forced,
-            ..
-        }
-    );
+    assert_eq!(guard.lost().await, first);
+    assert_fails!(guard.release().await, LockError::Lost { reason, .. } if reason == first);
     assert!(successor.is_held());
     assert_taken(case.rival(&case.b)).await;
 }
@@ -49,11 +41,7 @@ async fn a_forced_body_is_dropped(case: &Case) {
     case.force().await;
     assert_fails!(
         body.stopped().await,
-        LockError::Lost {
-            reason: LossReason::Forced,
-            finished: false,
-            ..
-        }
+        LockError::Lost { reason, finished: false, .. } if case.is_forced(reason)
     );
 }
 

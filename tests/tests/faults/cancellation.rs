@@ -123,10 +123,9 @@ async fn a_claim_that_lands_after_a_forced_unlock_revives_nothing() {
     let guard = scene.a.lock(NAME).acquire().await.unwrap();
     assert!(scene.c.force_unlock(NAME).await.unwrap());
     assert_free(scene.b.lock(NAME)).await;
-    assert_eq!(
-        within("A hears of it", guard.lost()).await,
-        LossReason::Forced
-    );
+    // The reply to a renewal can overtake the notice.
+    let reason = within("A hears of it", guard.lost()).await;
+    assert!(matches!(reason, LossReason::Forced | LossReason::Vanished));
 
     scene.proxy.refuse();
     scene.proxy.cut();

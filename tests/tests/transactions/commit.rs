@@ -101,7 +101,7 @@ pub async fn the_loss_of_an_enclosing_lock_rolls_back<D: Driver>(case: &Case<D>)
         });
     assert_fails!(
         verdict(outer.scope(call).await),
-        LockError::Lost { name, reason: LossReason::Forced, .. } if name == "outer"
+        LockError::Lost { name, reason: LossReason::Forced | LossReason::Vanished, .. } if name == "outer"
     );
     assert_eq!(case.stored().await, 0);
 }
