@@ -28,7 +28,7 @@ use clap::{Parser, ValueEnum};
 use lock_harness::DatabaseServer;
 
 use crate::conductor::Run;
-use crate::rig::Topology;
+use crate::rig::{Fault, Topology};
 
 /// Takes locks in several processes under a seeded schedule of faults, and checks the history.
 ///
@@ -45,7 +45,10 @@ struct Options {
     /// Where to run, with commas between; they run side by side [default: all]
     #[arg(long, value_delimiter = ',')]
     topology: Vec<Topology>,
-    /// Prints every fault as it ends
+    /// Strikes only these faults, with commas between; a client's may still come on top [default: all]
+    #[arg(long, value_delimiter = ',')]
+    fault: Vec<Fault>,
+    /// Prints every fault as it ends, and the data losses that excused an overlap
     #[arg(long)]
     verbose: bool,
     #[arg(long, hide = true)]
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
     let run = &Run {
         seed,
         length: options.length,
+        faults: options.fault,
         verbose: options.verbose,
         database: database.url(),
         called_off: AtomicBool::new(false),
@@ -91,9 +95,12 @@ fn main() -> ExitCode {
             Ok(Err(violation)) => {
                 violated = true;
                 println!("\nVIOLATION on {topology}, seed {seed}: {violation}");
+                let faults = run.faults.iter().filter_map(Fault::to_possible_value);
+                let faults = faults.map(|fault| format!(" --fault {}", fault.get_name()));
                 println!(
                     "The same faults again: \
-                     tests/run chaos --seed {seed} --topology {topology} --length '{length}'"
+                     tests/run chaos --seed {seed} --topology {topology} --length '{length}'{}",
+                    String::from_iter(faults)
                 );
             }
             Err(_) => broken.push(topology),

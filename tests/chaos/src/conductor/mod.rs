@@ -5,6 +5,8 @@ mod leaks;
 mod summary;
 
 use std::collections::VecDeque;
+use std::fmt;
+use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::Duration;
@@ -28,6 +30,8 @@ const FAULTS_SHOWN: usize = 4;
 pub struct Run {
     pub seed: u64,
     pub length: Duration,
+    /// Empty for all.
+    pub faults: Vec<Fault>,
     pub verbose: bool,
     pub database: String,
     /// Set when any topology has found a violation.
@@ -116,12 +120,9 @@ impl Conductor<'_> {
             }
             // Dealt like cards, so that a short run has as many kinds as fit in.
             if deck.is_empty() {
-                deck.extend([Fault::KillClient, Fault::FreezeClient]);
-                deck.extend([Fault::CutDatabase, Fault::FlushScripts]);
-                deck.extend(self.rig.faults());
-                self.rng.shuffle(&mut deck);
+                deck = self.shuffled_faults();
             }
-            self.round(deck.pop().expect("it was refilled"))?;
+            self.round(deck.pop().expect("this topology has none of those faults"))?;
         }
 
         self.await_every_workload()?;
@@ -131,9 +132,28 @@ impl Conductor<'_> {
         self.summary.at_end = leaks::check(crew, rig, &mut self.auditor, self.summary.at_start)?;
         self.account_for(Damage::None, "", start);
         self.review()?;
-        let tally = std::mem::take(&mut self.crew.tally);
-        (self.summary).close(tally, self.crew.checker.losses(), start);
+        let (tally, losses) = (take(&mut self.crew.tally), self.crew.checker.losses());
+        for loss in losses.iter().filter(|loss| loss.overlaps > 0) {
+            let (from, cause, overlaps) = (loss.from, &loss.cause, loss.overlaps);
+            self.tell(format_args!("{from} {cause}: excused {overlaps} overlaps"));
+        }
+        self.summary.close(tally, losses, start);
         Ok(())
+    }
+
+    fn shuffled_faults(&mut self) -> Vec<Fault> {
+        let mut deck = vec![Fault::KillClient, Fault::FreezeClient];
+        deck.extend([Fault::CutDatabase, Fault::FlushScripts]);
+        deck.extend(self.rig.faults());
+        deck.retain(|fault| self.run.faults.is_empty() || self.run.faults.contains(fault));
+        self.rng.shuffle(&mut deck);
+        deck
+    }
+
+    fn tell(&self, news: fmt::Arguments) {
+        if self.run.verbose {
+            println!("{:8} {news}", self.summary.topology);
+        }
     }
 
     fn round(&mut self, fault: Fault) -> Result<(), Violation> {
@@ -155,10 +175,10 @@ impl Conductor<'_> {
         self.review()?;
 
         self.summary.count(fault, extra.map(|e| e.fault), recovery);
-        if self.run.verbose {
-            let (topology, took) = (self.summary.topology, ended - began);
-            println!("{topology:8} {began} {fault:?}{with}: {took:.1?}, resumed in {recovery:.1?}");
-        }
+        let took = ended - began;
+        self.tell(format_args!(
+            "{began} {fault:?}{with}: {took:.1?}, resumed in {recovery:.1?}"
+        ));
         Ok(())
     }
 
