@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use lock_core::{LockError, LossReason};
-use lock_harness::{Proxy, RedisServer, Sentinel, eventually, within};
+use lock_harness::{PATIENCE, Proxy, RedisServer, Sentinel, eventually, within};
 use lock_tests::{
     as_app, assert_fails, assert_granted, assert_took, documented_user, ms, patient_client, secs,
 };
@@ -95,6 +95,47 @@ async fn a_holder_cut_off_with_the_old_primary_is_lost_before_its_successor_ente
 
     proxies.iter().for_each(Proxy::restore);
     assert_granted(a.lock(NAME)).await;
+}
+
+#[tokio::test]
+async fn a_client_that_connects_during_a_failover_gets_no_lock_from_the_old_primary() {
+    let deployment = Sentinel::start();
+    let old = deployment.primary_index();
+    deployment.nodes()[old].freeze();
+    // It hears of the old primary from the sentinels, and counts its replicas once they have left.
+    let a = patient_client().url(deployment.url());
+    let a = a.response_timeout(PATIENCE * 4).connect();
+    let (a, guard) = tokio::join!(biased; a, async {
+        let primary = &deployment.nodes()[deployment.wait_for_failover(old)];
+        eventually("the other replica follows", async || primary.replicates_with(1)).await;
+        let b = connect(prompt_client(deployment.url())).await;
+        let guard = b.lock(NAME).acquire().await.unwrap();
+        deployment.nodes()[old].thaw();
+        guard
+    });
+    let attempt = a.unwrap().lock(NAME).try_acquire().await;
+    assert!(!matches!(attempt, Ok(Some(_))), "a second holder entered");
+    assert!(guard.is_held());
+}
+
+#[tokio::test]
+async fn a_new_client_does_without_a_replica_only_once_most_sentinels_confirm_the_primary() {
+    let mut deployment = Sentinel::start();
+    (1..3).for_each(|index| deployment.sentinel_mut(index).kill());
+    assert_locks_work(patient_client().url(deployment.url())).await;
+
+    // For all that the client can tell, the other sentinels have promoted this replica.
+    deployment.node_mut(2).kill();
+    eventually("the primary has one replica", async || {
+        deployment.nodes()[0].info("connected_slaves").unwrap() == "1"
+    })
+    .await;
+    let client = connect(prompt_client(deployment.url())).await;
+    let attempt = client.lock(NAME).wait(ms(200)).acquire().await;
+    assert_fails!(attempt, LockError::Unavailable { .. });
+
+    deployment.sentinel_mut(1).restart();
+    assert_granted(client.lock(NAME)).await;
 }
 
 #[tokio::test]

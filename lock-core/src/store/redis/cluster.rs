@@ -50,7 +50,7 @@ fn read_layout(ranges: &[Vec<Value>], asked: &Address) -> Option<Layout> {
                 layout.shards.push(Shard {
                     first: number(first)?,
                     last: number(last)?,
-                    primary: node,
+                    ..Shard::whole(node)
                 });
             }
         }

@@ -174,7 +174,7 @@ impl RedisStore {
             shared.set_topology(Topology::Sentinel);
         } else {
             let server = entrance.dialer.address.clone();
-            shared.routes.install(Shard::whole(server));
+            shared.routes.install(vec![Shard::whole(server)]);
         }
         Ok(Self {
             entrance,

@@ -56,7 +56,13 @@ impl Monitor {
         let mut outcome = Err(no_primary());
         for (server, check) in checks {
             outcome = match check {
-                Ok(_) => return monitor.try_script(&server).await.map(|()| monitor),
+                Ok(online) => {
+                    monitor.try_script(&server).await?;
+                    if Some(online) < server.replicas.expected() {
+                        monitor.follow(0).await;
+                    }
+                    return Ok(monitor);
+                }
                 Err(failure) => Err(failure),
             };
         }
@@ -70,8 +76,20 @@ impl Monitor {
             sleep(SHORTEST_GAP).await;
             let trouble = self.shared.trouble.notified();
             informant += usize::from(timeout(LOOK_EVERY - SHORTEST_GAP, trouble).await.is_ok());
+            if self.follow(informant).await {
+                tracing::info!("a primary has changed");
+                (self.shared.listener)(vec![Event::Reconnected]);
+            }
+        }
+    }
+
+    /// Looks, and again if a primary has changed, to count its replicas. Returns whether one has.
+    async fn follow(&mut self, informant: usize) -> bool {
+        let changed = self.look(informant).await;
+        if changed {
             self.look(informant).await;
         }
+        changed
     }
 
     async fn discover(&mut self, entrance: &Entrance) -> Result<(), Failure> {
@@ -81,8 +99,8 @@ impl Monitor {
         };
         if let Some((service, dialer)) = &entrance.sentinel {
             let mut sentinels = Sentinels::new(probes(dialer), service.clone());
-            let (primary, _) = sentinels.primary().await?;
-            self.shared.routes.install(Shard::whole(primary));
+            let (shard, _) = sentinels.primary().await?;
+            self.shared.routes.install(vec![shard]);
             self.guide = Guide::Sentinels(sentinels);
             return Ok(());
         }
@@ -122,7 +140,8 @@ impl Monitor {
         }
     }
 
-    async fn look(&mut self, informant: usize) {
+    /// Returns whether a primary has changed.
+    async fn look(&mut self, informant: usize) -> bool {
         // Counted first: a confirmation that is older than the count would prove nothing.
         let counts = self.check(self.shared.routes.servers()).await.into_iter();
         let counts =
@@ -139,15 +158,10 @@ impl Monitor {
         }
 
         let changed = shards.is_some_and(|shards| self.shared.routes.install(shards));
-        let mut servers = self.shared.routes.servers();
+        let servers = self.shared.routes.servers();
         self.probes
             .retain(|address, _| servers.iter().any(|s| s.dialer.address == *address));
-        if changed {
-            tracing::info!("a primary has changed");
-            servers.retain(|server| server.replicas.online().is_none());
-            self.check(servers).await;
-            (self.shared.listener)(vec![Event::Reconnected]);
-        }
+        changed
     }
 
     /// The shards, if anyone said, and whether fewer replicas than before may be believed.
@@ -155,7 +169,7 @@ impl Monitor {
         match &mut self.guide {
             Guide::Nobody => (None, true),
             Guide::Sentinels(sentinels) => match sentinels.primary().await {
-                Ok((primary, confirmed)) => (Some(Shard::whole(primary)), confirmed),
+                Ok((shard, confirmed)) => (Some(vec![shard]), confirmed),
                 Err(_) => (None, false),
             },
             Guide::Cluster { seeds, nodes } => {
@@ -199,14 +213,15 @@ impl Monitor {
     }
 }
 
-/// More replicas than before count at once. Whether fewer do is the caller's to say.
+/// More replicas than expected count at once. Whether fewer do is the caller's to say.
 async fn check(probe: &mut Probe, server: &Server) -> Result<u32, Failure> {
     let known = server.replicas.online();
     if known.is_none() {
         survey::warn_of_eviction(probe).await?;
     }
     let online = replicas::count(probe, known).await?;
-    server.replicas.set_online(online.max(known.unwrap_or(0)));
+    let expected = server.replicas.expected().unwrap_or(0);
+    server.replicas.set_online(online.max(expected));
     Ok(online)
 }
 

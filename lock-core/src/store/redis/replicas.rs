@@ -36,14 +36,18 @@ pub(super) type Unconfirmed = Vec<(Request, Reply)>;
 /// How many replicas of one server must acknowledge.
 pub(super) struct Replicas {
     floor: u32,
+    /// Stands in for the first count. A primary that has just been replaced has few replicas or
+    /// none, so a count below this needs the same confirmation as one that falls.
+    presumed: Option<u32>,
     online: AtomicU32,
     refuses_wait: AtomicBool,
 }
 
 impl Replicas {
-    pub(super) fn new(floor: u32) -> Self {
+    pub(super) fn new(floor: u32, presumed: Option<u32>) -> Self {
         Self {
             floor,
+            presumed,
             online: AtomicU32::new(UNCOUNTED),
             refuses_wait: AtomicBool::new(false),
         }
@@ -53,12 +57,16 @@ impl Replicas {
         match self.refuses_wait.load(Relaxed) {
             true => self.floor,
             // Until they are counted, there may be some.
-            false => self.online().unwrap_or(1).max(self.floor),
+            false => self.expected().unwrap_or(1).max(self.floor),
         }
     }
 
     pub(super) fn online(&self) -> Option<u32> {
         Some(self.online.load(Relaxed)).filter(|online| *online != UNCOUNTED)
+    }
+
+    pub(super) fn expected(&self) -> Option<u32> {
+        self.online().or(self.presumed)
     }
 
     pub(super) fn set_online(&self, online: u32) {

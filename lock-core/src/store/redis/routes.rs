@@ -16,20 +16,27 @@ use crate::store::{Effect, Failure, Fault};
 const GUEST_LIFE: Duration = Duration::from_secs(10);
 
 /// The slots from `first` to `last`, and their primary.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) struct Shard {
     pub(super) first: Slot,
     pub(super) last: Slot,
     pub(super) primary: Address,
+    /// As many as the sentinels know of, and could promote.
+    pub(super) presumed_replicas: Option<u32>,
 }
 
 impl Shard {
-    pub(super) fn whole(primary: Address) -> Vec<Self> {
-        vec![Self {
+    pub(super) fn whole(primary: Address) -> Self {
+        Self {
             first: 0,
             last: (SLOTS - 1) as Slot,
             primary,
-        }]
+            presumed_replicas: None,
+        }
+    }
+
+    fn route(&self) -> (Slot, Slot, &Address) {
+        (self.first, self.last, &self.primary)
     }
 }
 
@@ -77,7 +84,7 @@ impl Routes {
     /// The node that a redirect names.
     pub(super) fn node_at(&self, address: &Address) -> Option<Arc<Node>> {
         let mut table = self.table.write();
-        let member = self.member(table.as_mut()?, address);
+        let member = self.member(table.as_mut()?, address, None);
         member.guest_until = Moment::now() + GUEST_LIFE;
         Some(member.node.clone())
     }
@@ -89,13 +96,14 @@ impl Routes {
             return false;
         };
         shards.sort_by_key(|shard| shard.first);
-        let changed = !table.shards.iter().map(|(shard, _)| shard).eq(&shards);
+        let routes = table.shards.iter().map(|(shard, _)| shard.route());
+        let changed = !routes.eq(shards.iter().map(Shard::route));
         for member in &mut table.members {
             member.is_primary = false;
         }
         table.shards.clear();
         for shard in shards {
-            let member = self.member(table, &shard.primary);
+            let member = self.member(table, &shard.primary, shard.presumed_replicas);
             member.is_primary = true;
             let node = member.node.clone();
             table.shards.push((shard, node));
@@ -142,14 +150,20 @@ impl Routes {
         members.map(|member| member.node.server.clone()).collect()
     }
 
-    fn member<'a>(&self, table: &'a mut Table, address: &Address) -> &'a mut Member {
+    fn member<'a>(
+        &self,
+        table: &'a mut Table,
+        address: &Address,
+        presumed_replicas: Option<u32>,
+    ) -> &'a mut Member {
         let members = &mut table.members;
         let known = members
             .iter()
             .position(|member| member.node.server.dialer.address == *address);
         let index = known.unwrap_or_else(|| {
+            let replicas = Replicas::new(self.min_replicas, presumed_replicas);
             members.push(Member {
-                node: Node::new(self.dialer.at(address), Replicas::new(self.min_replicas)),
+                node: Node::new(self.dialer.at(address), replicas),
                 is_primary: false,
                 guest_until: Moment::default(),
             });

@@ -7,7 +7,7 @@ use redis::cmd;
 
 use super::dial::Address;
 use super::probe::Probe;
-use super::routes::no_primary;
+use super::routes::{Shard, no_primary};
 use crate::store::{Failure, Fault};
 
 pub(super) struct Sentinels {
@@ -22,8 +22,17 @@ struct Opinion {
     primary: Address,
     /// Rises with every failover.
     epoch: u64,
-    failing_over: bool,
-    reachable: bool,
+    /// Online or not.
+    replicas: u32,
+    /// The server that the flags are about: the old primary, until a failover has ended.
+    watched: Address,
+    flags: String,
+}
+
+impl Opinion {
+    fn says(&self, server: &Address, flag: &str) -> bool {
+        self.watched == *server && self.flags.contains(flag)
+    }
 }
 
 impl Sentinels {
@@ -36,25 +45,32 @@ impl Sentinels {
     }
 
     /// The primary, and whether a majority confirm it while none is replacing it.
-    pub(super) async fn primary(&mut self) -> Result<(Address, bool), Failure> {
+    pub(super) async fn primary(&mut self) -> Result<(Shard, bool), Failure> {
         let (service, majority) = (&self.service, self.probes.len() / 2 + 1);
         let answers = join_all(self.probes.iter_mut().map(|probe| ask(probe, service))).await;
         let opinions = Vec::from_iter(answers.iter().flatten());
-        let Some(&newest) = opinions.iter().max_by_key(|opinion| opinion.epoch) else {
+        let newest = opinions.iter().max_by_key(|it| (it.epoch, it.replicas));
+        let Some(&newest) = newest else {
             let failures = answers.into_iter().filter_map(Result::err);
             let clearest = failures.min_by_key(|failure| failure.fault == Fault::Transient);
             return Err(clearest.unwrap_or_else(no_primary));
         };
-        let votes = opinions
-            .iter()
-            .filter(|opinion| opinion.primary == newest.primary && opinion.reachable);
-        let confirmed =
-            votes.count() >= majority && !opinions.iter().any(|opinion| opinion.failing_over);
+        let primary = &newest.primary;
+        let votes =
+            (opinions.iter()).filter(|it| it.primary == *primary && !it.says(primary, "_down"));
+        let is_being_replaced =
+            (opinions.iter()).any(|it| it.says(primary, "failover_in_progress"));
+        let confirmed = votes.count() >= majority && !is_being_replaced;
         // An older epoch is a sentinel that lags, unless all were set up anew.
         let believed = (self.believed.take())
             .filter(|believed| believed.epoch > newest.epoch && !confirmed)
             .unwrap_or_else(|| newest.clone());
-        Ok((self.believed.insert(believed).primary.clone(), confirmed))
+        let believed = self.believed.insert(believed);
+        let shard = Shard {
+            presumed_replicas: Some(believed.replicas),
+            ..Shard::whole(believed.primary.clone())
+        };
+        Ok((shard, confirmed))
     }
 }
 
@@ -67,8 +83,9 @@ async fn ask(probe: &mut Probe, service: &str) -> Result<Opinion, Failure> {
     Ok(Opinion {
         primary: Address::Tcp(host, port),
         epoch: field("config-epoch").parse().unwrap_or(0),
-        failing_over: field("flags").contains("failover_in_progress"),
-        reachable: !field("flags").contains("_down"),
+        replicas: field("num-slaves").parse().unwrap_or(1),
+        watched: Address::Tcp(field("ip").into(), field("port").parse().unwrap_or(0)),
+        flags: field("flags").into(),
     })
 }
 

@@ -70,8 +70,9 @@ async fn listen(subscription: PubSub, server: &Server, shared: &Shared) {
             .filter_map(|message| read_notice(&shared.keys, message.get_payload_bytes()));
         let notices = notices.map(|notice| match notice {
             // No replica is known to have this grant. The grantee's own claim will see to that.
+            // The server itself may have left the routes since it sent the notice.
             Event::Notice(name, Notice::Granted { owner, .. })
-                if shared.routes.needs_receipts() =>
+                if server.replicas.required() > 0 || shared.routes.needs_receipts() =>
             {
                 Event::Notice(name, Notice::Freed { owner: Some(owner) })
             }
