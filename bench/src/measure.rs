@@ -95,7 +95,6 @@ impl Stage {
     ) -> Result<Figures> {
         let load = workload.load;
         let store = self.servers.switch_to(workload);
-        let mut meter = self.servers.meter(contender)?;
         let file = tempfile::NamedTempFile::with_prefix("lock-bench-")?;
         // New names each time, so that what one run leaves behind cannot slow the next.
         self.runs += 1;
@@ -128,6 +127,8 @@ impl Stage {
             .iter()
             .try_for_each(|worker| worker.reply().map(drop))?;
         let connected = crew::usage(workers)?;
+        self.servers.strike(workload.minority);
+        let mut meter = self.servers.meter(contender)?;
 
         let (callers, holder) = workers.split_at_mut(workload.processes as usize);
         crew::tell(holder, "start")?;

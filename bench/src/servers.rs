@@ -10,7 +10,7 @@ use crate::contender::Contender;
 use crate::delay::{self, DelayProxy};
 use crate::metric::number;
 use crate::protocol::{Kind, Store, Topology};
-use crate::workload::Workload;
+use crate::workload::{Minority, Workload};
 
 /// Commands that no contender's script runs, so each call is a request. `SET` depends on the contender.
 const REQUESTS: &[&str] = &[
@@ -29,11 +29,16 @@ const REQUESTS: &[&str] = &[
     "sunsubscribe",
 ];
 
+/// Of Redlock's five servers.
+const MAJORITY: usize = 3;
+
 /// One server throughout, and any other deployment while a workload needs it.
 pub struct Servers {
     single: RedisServer,
     proxy: DelayProxy,
     deployment: (Topology, Deployment),
+    /// Whether servers of the deployment have been killed or frozen.
+    struck: bool,
     database: Option<DatabaseServer>,
 }
 
@@ -75,6 +80,7 @@ impl Servers {
             single,
             proxy,
             deployment: (Topology::Loopback, Deployment::Single),
+            struck: false,
             database: None,
         })
     }
@@ -101,7 +107,7 @@ impl Servers {
     /// Starts what `workload` needs, and stops the other deployments so that they take no CPU.
     pub fn switch_to(&mut self, workload: &Workload) -> Store {
         let topology = workload.topology;
-        if self.deployment.0 != topology {
+        if std::mem::take(&mut self.struck) || self.deployment.0 != topology {
             self.deployment = (topology, Deployment::start(topology));
         }
         let database = (workload.load.kind == Kind::Transaction).then(|| {
@@ -133,6 +139,9 @@ impl Servers {
             Deployment::Single => direct(self.single.address()),
             Deployment::Cluster(cluster) => direct(cluster.node(0).address()),
             Deployment::Sentinel(sentinel) => (sentinel.url(), all(sentinel.sentinels())),
+            Deployment::Redlock(servers) if workload.minority == Minority::Unlisted => {
+                (String::new(), all(&servers[..MAJORITY]))
+            }
             Deployment::Redlock(servers) => (String::new(), all(servers)),
             Deployment::Tls(server, authority) => {
                 store.certificates = authority.file("");
@@ -145,12 +154,28 @@ impl Servers {
         store
     }
 
-    /// Connects to the data nodes of the current deployment.
+    /// Does to Redlock's last two servers what `minority` says.
+    pub fn strike(&mut self, minority: Minority) {
+        let Deployment::Redlock(servers) = &mut self.deployment.1 else {
+            return;
+        };
+        for server in &mut servers[MAJORITY..] {
+            match minority {
+                Minority::Up | Minority::Unlisted => return,
+                Minority::Down => server.kill(),
+                Minority::Silent => server.freeze(),
+            }
+            self.struck = true;
+        }
+    }
+
+    /// Connects to the data nodes of the current deployment that answer.
     pub fn meter(&self, contender: Contender) -> Result<RedisMeter> {
         let nodes = match &self.deployment.1 {
             Deployment::Single => std::slice::from_ref(&self.single),
             Deployment::Sentinel(sentinel) => sentinel.nodes(),
             Deployment::Cluster(cluster) => cluster.nodes(),
+            Deployment::Redlock(servers) if self.struck => &servers[..MAJORITY],
             Deployment::Redlock(servers) => servers,
             Deployment::Tls(server, _) => std::slice::from_ref(server),
         };

@@ -25,6 +25,7 @@ pub struct Workload {
     /// `group/name`.
     pub name: String,
     pub topology: Topology,
+    pub minority: Minority,
     pub processes: u32,
     pub load: Load,
     /// Whether one more process holds the key throughout.
@@ -37,6 +38,19 @@ pub struct Workload {
     pub goals: Vec<Goal>,
 }
 
+/// What becomes of the last two of Redlock's five servers.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Minority {
+    Up,
+    /// The clients are not told of them.
+    Unlisted,
+    /// Killed once the clients have connected.
+    Down,
+    /// Frozen once the clients have connected.
+    Silent,
+}
+
 pub fn all() -> Vec<Workload> {
     [
         main(),
@@ -46,6 +60,7 @@ pub fn all() -> Vec<Workload> {
         idle(),
         sizes(),
         stores(),
+        minority(),
     ]
     .concat()
 }
@@ -192,11 +207,33 @@ fn stores() -> Vec<Workload> {
     rows
 }
 
+/// Redlock with two of five servers gone, against the other three as a quorum of their own.
+fn minority() -> Vec<Workload> {
+    let mut rows = Vec::new();
+    for load in [distinct("one", 1), distinct("distinct", 256), hot("hot")] {
+        let row = |name: &str, minority| Workload {
+            name: format!("minority/{}-{name}", load.name),
+            minority,
+            tuned: false,
+            ..load.clone().on(Topology::Redlock)
+        };
+        let three = row("three", Minority::Unlisted);
+        let level = Goal::at_least(OpsPerSecond, 0.8, Against::Workload(three.name.clone()));
+        rows.extend([
+            three,
+            row("down", Minority::Down).goal(level.clone()),
+            row("silent", Minority::Silent).goal(level),
+        ]);
+    }
+    rows
+}
+
 /// One process whose tasks each have a key of their own and do no work.
 pub fn distinct(name: &str, tasks: u32) -> Workload {
     Workload {
         name: name.to_owned(),
         topology: Topology::Loopback,
+        minority: Minority::Up,
         processes: 1,
         load: Load {
             kind: Kind::Exclusive,
@@ -398,7 +435,12 @@ impl Workload {
             Topology::Embedded => "embedded store",
             Topology::Sentinel => "Sentinel",
             Topology::Cluster => "Cluster",
-            Topology::Redlock => "Redlock on 5 servers",
+            Topology::Redlock => match self.minority {
+                Minority::Up => "Redlock on 5 servers",
+                Minority::Unlisted => "Redlock on 3 servers",
+                Minority::Down => "Redlock with 2 of 5 servers down",
+                Minority::Silent => "Redlock with 2 of 5 servers silent",
+            },
             Topology::Tls => "TLS",
         };
         format!(
