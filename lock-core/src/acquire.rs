@@ -34,8 +34,9 @@ impl LockRequest {
     /// # Cancel safety
     ///
     /// Dropping the future leaves the queue, and passes on whatever was granted to it.
-    pub async fn acquire(self) -> Result<LockGuard, LockError> {
-        self.acquire_by(Route::Here, &mut Tries::default()).await
+    pub async fn acquire(mut self) -> Result<LockGuard, LockError> {
+        let (client, mut tries) = (self.vet()?, Tries::default());
+        self.acquire_from(client, Route::Here, &mut tries).await
     }
 
     /// Makes one attempt; `None` means that someone else holds the lock.
@@ -51,10 +52,10 @@ impl LockRequest {
     }
 
     /// Blocks this thread until it has the lock. It needs no runtime.
-    pub fn acquire_blocking(self) -> Result<LockGuard, LockError> {
-        pollster::block_on(unconstrained(
-            self.acquire_by(Route::Keeper, &mut Tries::default()),
-        ))
+    pub fn acquire_blocking(mut self) -> Result<LockGuard, LockError> {
+        let (client, mut tries) = (self.vet()?, Tries::default());
+        let acquisition = self.acquire_from(client, Route::Keeper, &mut tries);
+        pollster::block_on(unconstrained(acquisition))
     }
 
     /// Takes the lock, runs `body` under it, and releases it. Calls in `body` re-enter.
@@ -88,24 +89,27 @@ impl LockRequest {
         guard.enclose(async move { body(&hold).await }).await?
     }
 
-    pub(crate) async fn acquire_by(
-        mut self,
+    /// Refuses what cannot work, and finds the client. To be called once.
+    pub(crate) fn vet(&mut self) -> Result<LockClient, LockError> {
+        self.prepare().map_err(|error| self.report_invalid(error))?;
+        let client =
+            (self.client.clone()).map_or_else(|| client::current(self.first_name()), Ok)?;
+        let needs_queue = self.fair || matches!(self.access(), Access::Permit(_));
+        if needs_queue && !client.keeper.engine.store().has_queue() {
+            let reason = "fair and permits need one queue, which a quorum of servers does not have";
+            return Err(self.report_invalid(LockError::invalid(self.first_name(), reason)));
+        }
+        Ok(client)
+    }
+
+    /// Takes the lock of a request that has been vetted.
+    pub(crate) async fn acquire_from(
+        &self,
+        client: LockClient,
         route: Route,
         tries: &mut Tries,
     ) -> Result<LockGuard, LockError> {
-        self.prepare().map_err(|error| self.report_invalid(error))?;
-        let client = self
-            .client
-            .take()
-            .map_or_else(|| client::current(self.first_name()), Ok)?;
-        if !client.keeper.settings.quorum.is_empty()
-            && (self.fair || matches!(self.access(), Access::Permit(_)))
-        {
-            let reason = "fair and permits need one queue, which a quorum of servers does not have";
-            self.client = Some(client);
-            return Err(self.report_invalid(LockError::invalid(self.first_name(), reason)));
-        }
-        let probe = Probe::begin(&client.keeper.engine.telemetry, &self);
+        let probe = Probe::begin(&client.keeper.engine.telemetry, self);
         let error = loop {
             tries.started = Moment::now();
             let error = match self.attempt(&client, route, tries.started).await {
@@ -120,7 +124,7 @@ impl LockRequest {
                 break error;
             }
         };
-        probe.refused(&client.keeper.engine.telemetry, &self, &error);
+        probe.refused(&client.keeper.engine.telemetry, self, &error);
         Err(error)
     }
 

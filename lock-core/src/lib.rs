@@ -53,6 +53,7 @@ mod link;
 mod probe;
 mod rate;
 mod request;
+mod room;
 mod scope;
 mod settings;
 mod store;

@@ -10,6 +10,7 @@ use super::gate::{Gate, Terms};
 use super::ticket::Ticket;
 use crate::clock::Moment;
 use crate::error::LockError;
+use crate::room;
 use crate::store::{Event, Name};
 use crate::telemetry::{EventKind, LockEvent};
 
@@ -18,9 +19,6 @@ const RENEWALS_PER_SECOND: usize = 2000;
 
 /// Timers handled in one go, so that callers get the mutex in between.
 const TIMERS_AT_ONCE: usize = 1000;
-
-/// A table this small is not worth shrinking.
-const SPARE_SLOTS: usize = 1024;
 
 pub(super) struct Gates {
     gates: HashMap<Name, Box<Gate>>,
@@ -120,7 +118,7 @@ impl Gates {
                 self.with(&name, |gate, cx| gate.timer(id, cx));
             }
         }
-        self.gates.shrink_to(SPARE_SLOTS.max(self.gates.len() * 4));
+        room::trim(&mut self.gates);
     }
 
     /// Refuses every waiter, now and from now on.

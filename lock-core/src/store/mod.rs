@@ -47,6 +47,11 @@ pub(crate) trait Store: Send + Sync {
     /// Asks each server that holds locks about itself. Poll it on a Tokio runtime.
     fn report(&self) -> BoxFuture<'static, Vec<Result<ServerReport, Failure>>>;
 
+    /// Whether all clients share one queue for a name, which `fair` and `permits` need.
+    fn has_queue(&self) -> bool {
+        true
+    }
+
     /// False while the store has clean-up of its own under way, which a shutdown waits for.
     fn is_idle(&self) -> bool {
         true

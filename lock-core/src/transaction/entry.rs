@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::guards::Patience;
 use super::ledger::Ledger;
 use crate::acquire::Tries;
-use crate::client::{self, LockClient};
+use crate::client::LockClient;
 use crate::error::LockError;
 use crate::guard::LockGuard;
 use crate::hold::Hold;
@@ -26,10 +26,9 @@ pub(super) struct Entry {
 
 impl Entry {
     pub(super) fn new(mut request: LockRequest) -> Result<Self, LockError> {
-        let mut prepared = request.clone();
-        (prepared.prepare()).map_err(|error| request.report_invalid(error))?;
+        let client = request.vet()?;
         let name = request.first_name();
-        if prepared.names.len() > MAX_NAMES {
+        if request.names.len() > MAX_NAMES {
             let reason = "a transaction can lock at most 1,000 names in one call";
             return Err(request.report_invalid(LockError::invalid(name, reason)));
         }
@@ -38,8 +37,6 @@ impl Entry {
                  take the semaphore in an enclosing call";
             return Err(request.report_invalid(LockError::invalid(name, reason)));
         }
-        let client = prepared.client.map_or_else(|| client::current(name), Ok)?;
-        request.client = Some(client.clone());
         Ok(Self {
             client,
             request,
@@ -54,8 +51,9 @@ impl Entry {
 
     /// Takes the lock, and says how long its guards may be awaited.
     pub(super) async fn lock(&mut self) -> Result<(LockGuard, Patience), LockError> {
-        let request = self.request.clone();
-        let guard = request.acquire_by(Route::Here, &mut self.tries).await?;
+        let acquisition =
+            (self.request).acquire_from(self.client.clone(), Route::Here, &mut self.tries);
+        let guard = acquisition.await?;
         let patience = Patience {
             since: self.tries.started,
             wait: (self.request.wait).unwrap_or(self.client.keeper.settings.default_wait),

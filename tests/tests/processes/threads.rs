@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use lock_core::LockClient;
 use lock_harness::{Process, RedisServer, eventually};
 
 const URL: &str = "LOCK_TESTS_COUNT_THREADS_ON";
@@ -25,9 +24,8 @@ async fn no_thread_is_left_after_shutdown_or_drop() {
     let before = threads();
     for url in [&url, "memory://"] {
         for shut_down in [true, false] {
-            let client = LockClient::builder()
+            let client = lock_tests::patient_client()
                 .url(url)
-                .response_timeout(lock_harness::PATIENCE)
                 .connect()
                 .await
                 .unwrap();

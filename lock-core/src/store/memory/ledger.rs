@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use crate::clock::Moment;
 use crate::info::{Holder, LockInfo};
+use crate::room;
 use crate::store::{
     Access, Claim, ENTRY_LIFE, IfTaken, Name, Notice, Op, Owner, Reply, Request, SEAL_LIFE,
 };
@@ -128,8 +129,8 @@ impl Ledger {
         self.sealed.retain(|_, until| *until > now);
         self.windows
             .retain(|_, window| window.back().is_some_and(|end| *end > now));
-        self.locks.shrink_to(self.locks.len() * 4);
-        self.windows.shrink_to(self.windows.len() * 4);
+        room::trim(&mut self.locks);
+        room::trim(&mut self.windows);
     }
 
     fn claim(

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::clock::Moment;
+use crate::room;
 use crate::store::{Effect, Event, Failure, Fault, Name, Op, Owner, Reply, Request, Route, Store};
 
 pub(super) type Answer = Result<Reply, Failure>;
@@ -70,8 +71,7 @@ impl Member {
         };
         self.suspect.store(answer.is_err(), Relaxed);
         let mut pending = self.pending.lock();
-        let room = super::roomy(pending.len());
-        pending.shrink_to(room);
+        room::trim(&mut pending);
         let _ = pending.remove(&request.owner)?.send(answer);
         None
     }

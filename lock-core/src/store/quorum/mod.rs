@@ -6,6 +6,7 @@
 
 mod member;
 mod round;
+mod table;
 #[cfg(test)]
 mod tests;
 mod vote;
@@ -14,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use futures_util::future::{BoxFuture, join_all, ready};
 use futures_util::stream::{BoxStream, StreamExt, select_all};
 use parking_lot::Mutex;
@@ -23,6 +24,7 @@ use tokio::time::sleep;
 
 use self::member::{Answer, Member};
 use self::round::{Outcome, Round};
+use self::table::Table;
 use self::vote::Vote;
 use super::redis::RedisStore;
 use super::report::ServerReport;
@@ -51,14 +53,6 @@ struct Quorum {
     keeper: Handle,
 }
 
-#[derive(Default)]
-struct Table {
-    /// Each engine owner's latest round.
-    rounds: HashMap<Owner, Arc<Round>>,
-    owners_by_alias: HashMap<Owner, Owner>,
-    wanted_elsewhere: HashSet<Name>,
-}
-
 impl QuorumStore {
     pub(super) fn new(
         settings: &Settings,
@@ -68,11 +62,8 @@ impl QuorumStore {
         if settings.quorum.len() < 3 {
             return Err(LockError::config("a quorum needs at least three servers"));
         }
-        let addresses = HashSet::from_iter(settings.quorum.iter().map(|url| address(url)));
-        if addresses.len() < settings.quorum.len() {
-            return Err(LockError::config("the quorum lists the same server twice"));
-        }
         let this = Arc::new(OnceLock::<Weak<Quorum>>::new());
+        let mut addresses = HashSet::default();
         let members = settings.quorum.iter().enumerate().map(|(index, url)| {
             let this = this.clone();
             let listener = Arc::new(move |events| {
@@ -81,6 +72,9 @@ impl QuorumStore {
                 }
             });
             let store = RedisStore::new(url.trim(), settings, listener, keeper)?;
+            if !addresses.insert(store.address().clone()) {
+                return Err(LockError::config(listed_twice(index)));
+            }
             Ok(Arc::new(Member::new(Box::new(store))))
         });
         let members = members.collect::<Result<_, LockError>>()?;
@@ -132,6 +126,10 @@ impl Store for QuorumStore {
     fn report(&self) -> BoxFuture<'static, Vec<Result<ServerReport, Failure>>> {
         let reports = join_all(self.0.members.iter().map(|member| member.store.report()));
         Box::pin(async { reports.await.into_iter().flatten().collect() })
+    }
+
+    fn has_queue(&self) -> bool {
+        false
     }
 
     fn is_idle(&self) -> bool {
@@ -198,13 +196,11 @@ impl Quorum {
             .iter()
             .position(|answer| matches!(answer, Ok(Reply::Busy)))
         {
-            Some(index) => {
-                let message = format!(
-                    "the quorum lists the same server twice (see its URL number {})",
-                    index + 1
-                );
-                Err(Failure::new(Fault::Config, Effect::None, message))
-            }
+            Some(index) => Err(Failure::new(
+                Fault::Config,
+                Effect::None,
+                listed_twice(index),
+            )),
             None => Ok(()),
         }
     }
@@ -217,7 +213,7 @@ impl Quorum {
                 ttl,
                 downgrade,
             } => {
-                let round = self.table.lock().rounds.get(&request.owner).cloned();
+                let round = self.table.lock().round(request.owner).cloned();
                 match round {
                     Some(round) => round.extend(access, ttl, downgrade).await,
                     None => Ok(Reply::Gone),
@@ -243,7 +239,7 @@ impl Quorum {
         let Request { name, owner, .. } = request;
         // A claim that was overtaken by its own resend must not undo what that has won.
         let is_later = |round: &Arc<Round>| round.attempt > request.attempt;
-        if self.table.lock().rounds.get(owner).is_some_and(is_later) {
+        if self.table.lock().round(*owner).is_some_and(is_later) {
             return Ok(Reply::Gone);
         }
         let mut pause =
@@ -258,7 +254,7 @@ impl Quorum {
                 sleep(MAX_JITTER + jitter()).await;
             }
             // The engine may release or ask again at any time, and that retires the round.
-            let is_current = || self.table.lock().owners_by_alias.contains_key(&round.alias);
+            let is_current = || self.table.lock().owner_of(round.alias).is_some();
             let outcome = if is_current() {
                 Some(round.run().await)
             } else {
@@ -343,7 +339,7 @@ impl Quorum {
             };
             match notice {
                 Notice::Forced { owner: alias } => {
-                    let owner = self.table.lock().owners_by_alias.get(&alias).copied();
+                    let owner = self.table.lock().owner_of(alias);
                     (self.listener)(Vec::from_iter(
                         owner.map(|owner| Event::Notice(name, Notice::Forced { owner })),
                     ));
@@ -371,38 +367,9 @@ impl Quorum {
     }
 }
 
-impl Table {
-    fn insert(&mut self, owner: Owner, round: &Arc<Round>) {
-        self.rounds.insert(owner, round.clone());
-        self.owners_by_alias.insert(round.alias, owner);
-    }
-
-    fn remove(&mut self, owner: Owner) -> Option<Arc<Round>> {
-        let round = self.rounds.remove(&owner)?;
-        self.owners_by_alias.remove(&round.alias);
-        self.rounds.shrink_to(roomy(self.rounds.len()));
-        self.owners_by_alias.shrink_to(roomy(self.rounds.len()));
-        Some(round)
-    }
-
-    /// The owner to wake, unless it has been woken for this round.
-    fn wake(&self, alias: Owner) -> Option<Owner> {
-        let owner = *self.owners_by_alias.get(&alias)?;
-        (!self.rounds.get(&owner)?.woken.swap(true, Relaxed)).then_some(owner)
-    }
-}
-
-/// A URL's host and port, or its socket's path.
-fn address(url: &str) -> &str {
-    let rest = url.trim().split_once("://").map_or(url, |(_, rest)| rest);
-    let end = if rest.starts_with('/') { '?' } else { '/' };
-    let place = rest.split(end).next().unwrap_or(rest);
-    place.rsplit('@').next().unwrap_or(place)
-}
-
-/// The most room that a table keeps, so that it gives back what a burst took.
-fn roomy(entries: usize) -> usize {
-    (entries * 4).max(256)
+fn listed_twice(index: usize) -> String {
+    let number = index + 1;
+    format!("the quorum lists the same server twice (see its URL number {number})")
 }
 
 fn jitter() -> Duration {

@@ -84,7 +84,7 @@ impl Round {
 
     /// Rolls back its grants unless it wins, and goes on watching where it was refused.
     pub(super) async fn run(self: &Arc<Self>) -> Outcome {
-        let mut vote = self.ask_all(|round, _| Some(Op::Claim(round.claim)));
+        let mut vote = self.ask_all(Op::Claim(self.claim));
         let outcome = if vote.carried(is_grant).await {
             self.fence(&vote).await
         } else if !vote.is_quorate() {
@@ -106,7 +106,7 @@ impl Round {
         });
         let token = tokens.max().unwrap_or_default();
         if self.claim.access.is_exclusive() {
-            let mut vote = self.ask_all(move |_, leg| leg.holds.then_some(Op::Fence { token }));
+            let mut vote = self.ask_all(Op::Fence { token });
             if !vote.carried(|reply| *reply == Reply::Done).await {
                 return Outcome::Lost(Err(vote.failure(Effect::None)));
             }
@@ -128,7 +128,7 @@ impl Round {
             ttl,
             downgrade,
         };
-        let mut vote = self.ask_all(move |_, leg| leg.holds.then_some(extend));
+        let mut vote = self.ask_all(extend);
         if vote.carried(|reply| *reply == Reply::Done).await {
             self.spread(ttl);
             Ok(Reply::Done)
@@ -197,11 +197,8 @@ impl Round {
         })
     }
 
-    /// A server for which `question` has nothing counts as not holding.
-    fn ask_all(
-        self: &Arc<Self>,
-        question: impl Fn(&Self, &Leg) -> Option<Op> + Copy + Send + 'static,
-    ) -> Vote {
+    /// Only a claim goes to a server that lacks the hold.
+    fn ask_all(self: &Arc<Self>, op: Op) -> Vote {
         Vote::open(&self.members, |index, ballot| {
             let round = self.clone();
             async move {
@@ -210,9 +207,9 @@ impl Round {
                 if ballot.is_moot() && round.members[index].is_suspect() {
                     return;
                 }
-                match question(&round, &leg) {
-                    Some(op) => ballot.cast(round.ask(index, &mut leg, op).await),
-                    None => ballot.abstain(),
+                match leg.holds || matches!(op, Op::Claim(_)) {
+                    true => ballot.cast(round.ask(index, &mut leg, op).await),
+                    false => ballot.abstain(),
                 }
             }
         })

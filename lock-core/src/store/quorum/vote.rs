@@ -62,29 +62,17 @@ impl Vote {
     /// Whether a majority is in `favour`. If not, every healthy server has had its say.
     pub(super) async fn carried(&mut self, favour: impl Fn(&Reply) -> bool) -> bool {
         while self.count(&favour) < self.majority() {
-            let mut silent = self
-                .members
-                .iter()
-                .zip(&self.answers)
-                .filter(|(_, answer)| answer.is_none());
             let ballot = if self.blocks(self.failures().count() + self.abstentions) {
                 None
             } else if !self.is_quorate() {
                 self.ballots.recv().await
-            } else if silent.all(|(member, _)| member.is_suspect()) {
+            } else if self.silent().all(Member::is_suspect) {
                 None
+            } else if let Ok(ballot) = timeout(STRAGGLER_WAIT, self.ballots.recv()).await {
+                ballot
             } else {
-                timeout(STRAGGLER_WAIT, self.ballots.recv())
-                    .await
-                    .unwrap_or_else(|_| {
-                        let silent = self
-                            .members
-                            .iter()
-                            .zip(&self.answers)
-                            .filter(|(_, answer)| answer.is_none());
-                        silent.for_each(|(member, _)| member.suspect());
-                        None
-                    })
+                self.silent().for_each(Member::suspect);
+                None
             };
             let Some((index, answer)) = ballot else {
                 return false;
@@ -134,6 +122,11 @@ impl Vote {
             self.members.len()
         );
         Failure::new(Fault::Transient, effect, message)
+    }
+
+    fn silent(&self) -> impl Iterator<Item = &Member> {
+        let members = self.members.iter().zip(&self.answers);
+        members.filter_map(|(member, answer)| answer.is_none().then_some(&**member))
     }
 
     fn failures(&self) -> impl Iterator<Item = &Failure> {

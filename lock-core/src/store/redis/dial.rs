@@ -21,7 +21,7 @@ use crate::store::{Effect, Failure, Fault};
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Address {
+pub(in crate::store) enum Address {
     Tcp(String, u16),
     Unix(PathBuf),
 }

@@ -183,6 +183,11 @@ impl RedisStore {
         })
     }
 
+    /// The first in the URL.
+    pub(super) fn address(&self) -> &Address {
+        &self.entrance.dialer.address
+    }
+
     /// Hands each request to its slot's node, and answers those that have none.
     fn route(&self, requests: Requests, route: Route) -> Vec<Event> {
         let shared = &self.shared;
