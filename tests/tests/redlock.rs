@@ -62,6 +62,30 @@ async fn two_silent_servers_are_never_waited_for() {
 }
 
 #[tokio::test]
+async fn claims_do_not_pile_up_behind_a_silent_server_and_it_is_taken_in_again() {
+    let servers = servers();
+    let patient = patient_client().response_timeout(Duration::from_secs(600));
+    let client = patient.quorum(urls(&servers)).connect().await.unwrap();
+    let lock = async |name: &str| client.lock(name).run(async |_| ()).await.unwrap();
+    let mut seen = servers[4].connect().unwrap();
+    redis::cmd("MONITOR").exec(&mut seen).unwrap();
+
+    servers[4].freeze();
+    lock("first").await;
+    // The silence itself is the event.
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    lock("second").await;
+    lock("spared").await;
+    servers[4].thaw();
+
+    let _guard = client.lock("x").acquire().await.unwrap();
+    eventually("the hold spreads", async || holding(&servers) == 5).await;
+    let commands = std::iter::repeat_with(|| format!("{:?}", seen.recv_response().unwrap()));
+    let earlier = String::from_iter(commands.take_while(|command| !command.contains(KEY)));
+    assert!(earlier.contains("lock:first") && !earlier.contains("lock:spared"));
+}
+
+#[tokio::test]
 async fn it_starts_and_renews_with_two_servers_down_and_takes_them_in_later() {
     let mut servers = servers();
     servers[1].kill();

@@ -41,7 +41,6 @@ const MAX_JITTER: Duration = Duration::from_millis(3);
 
 /// For how long after waking other processes' waiters this one lets them go first.
 const COURTESY_LASTS: Duration = Duration::from_millis(100);
-const RECONNECT_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct QuorumStore(Arc<Quorum>);
 
@@ -148,19 +147,15 @@ impl Quorum {
     async fn connect(&self) -> Result<(), Failure> {
         let outcomes = join_all(self.members.iter().map(|member| member.connect())).await;
         let mut reached = self.members.len();
-        for (member, outcome) in self.members.iter().zip(outcomes) {
-            let Err(failure) = outcome else { continue };
+        for failure in outcomes.into_iter().filter_map(Result::err) {
             reached -= 1;
             if failure.fault != Fault::Transient || reached <= self.members.len() / 2 {
                 return Err(failure);
             }
             tracing::warn!(cause = %failure.cause, "a server of the quorum is down; going on without it");
-            let member = member.clone();
-            tokio::spawn(async move {
-                while member.connect().await.is_err() {
-                    sleep(RECONNECT_EVERY).await;
-                }
-            });
+        }
+        for member in self.members.iter() {
+            tokio::spawn(member.clone().attend());
         }
         self.refuse_twins().await
     }
@@ -308,10 +303,14 @@ impl Quorum {
     /// Hears every healthy server.
     async fn poll(&self, request: &Request) -> Result<Vote, Failure> {
         let (alias, op) = (self.next_alias(), request.op);
-        let mut vote = Vote::open(&self.members, |index, ballot| {
-            let (member, name) = (self.members[index].clone(), request.name.clone());
-            async move { ballot.cast(member.ask(&name, alias, op).await) }
-        });
+        let mut vote = Vote::open(
+            &self.members,
+            |_| true,
+            |index, ballot| {
+                let (member, name) = (self.members[index].clone(), request.name.clone());
+                async move { ballot.cast(member.ask(&name, alias, op).await) }
+            },
+        );
         vote.carried(|_| false).await;
         if vote.is_quorate() {
             Ok(vote)

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
 
 use super::member::{Answer, Member};
-use super::vote::Vote;
+use super::vote::{Ballot, Vote};
 use crate::clock::Moment;
 use crate::store::{Access, Claim, ENTRY_LIFE, Effect, IfTaken, Name, Op, Owner, Reply, Request};
 
@@ -24,6 +25,8 @@ pub(super) struct Round {
     pub(super) attempt: u32,
     claim: Claim,
     legs: Vec<Mutex<Leg>>,
+    /// The servers that are sent claims. No other can have anything of this round.
+    invited: Vec<AtomicBool>,
     /// Every server may say that the name came free; the first is enough.
     pub(super) woken: AtomicBool,
     downgraded: AtomicBool,
@@ -69,8 +72,10 @@ impl Round {
             ..claim
         };
         let legs = members.iter().map(|_| Mutex::default()).collect();
+        let invited = members.iter().map(|_| false.into()).collect();
         Arc::new(Self {
             members,
+            invited,
             name: request.name.clone(),
             alias,
             attempt: request.attempt,
@@ -84,6 +89,12 @@ impl Round {
 
     /// Rolls back its grants unless it wins, and goes on watching where it was refused.
     pub(super) async fn run(self: &Arc<Self>) -> Outcome {
+        // Claims would pile up behind a server that is down, and each would have to be undone.
+        let healthy = self.members.iter().filter(|member| !member.is_suspect());
+        let needs_all = healthy.count() <= self.members.len() / 2;
+        for (member, invited) in self.members.iter().zip(&self.invited) {
+            invited.store(needs_all || !member.is_suspect(), Relaxed);
+        }
         let mut vote = self.ask_all(Op::Claim(self.claim));
         let outcome = if vote.carried(is_grant).await {
             self.fence(&vote).await
@@ -139,12 +150,13 @@ impl Round {
         }
     }
 
-    /// Claims the servers that lack the hold and have no request of this round out.
+    /// Claims the healthy servers that lack the hold and have no request of this round out.
     fn spread(self: &Arc<Self>, ttl: Duration) {
         for (index, leg) in self.legs.iter().enumerate() {
-            if !leg.try_lock().is_ok_and(|leg| !leg.holds) {
+            if self.members[index].is_suspect() || !leg.try_lock().is_ok_and(|leg| !leg.holds) {
                 continue;
             }
+            self.invited[index].store(true, Relaxed);
             let round = self.clone();
             tokio::spawn(async move {
                 let mut leg = round.legs[index].lock().await;
@@ -173,7 +185,7 @@ impl Round {
     pub(super) fn release(self: &Arc<Self>, keep: Duration, watches: bool) -> Vote {
         self.released.store(true, Relaxed);
         let keep_until = Moment::now() + keep;
-        Vote::open(&self.members, |index, ballot| {
+        self.open_vote(|index, ballot| {
             let round = self.clone();
             async move {
                 let mut leg = round.legs[index].lock().await;
@@ -190,8 +202,14 @@ impl Round {
                 let mut answer = round.ask(index, &mut leg, release()).await;
                 ballot.cast(answer.clone());
                 while answer.is_err() && Moment::now() < leg.expires {
-                    tokio::time::sleep(RELEASE_RETRY).await;
-                    answer = round.ask(index, &mut leg, release()).await;
+                    sleep(RELEASE_RETRY).await;
+                    let recovered = round.members[index].recovered();
+                    if timeout(leg.expires - Moment::now(), recovered)
+                        .await
+                        .is_ok()
+                    {
+                        answer = round.ask(index, &mut leg, release()).await;
+                    }
                 }
             }
         })
@@ -199,7 +217,7 @@ impl Round {
 
     /// Only a claim goes to a server that lacks the hold.
     fn ask_all(self: &Arc<Self>, op: Op) -> Vote {
-        Vote::open(&self.members, |index, ballot| {
+        self.open_vote(|index, ballot| {
             let round = self.clone();
             async move {
                 let mut leg = round.legs[index].lock().await;
@@ -213,6 +231,17 @@ impl Round {
                 }
             }
         })
+    }
+
+    fn open_vote<F>(&self, ask: impl FnMut(usize, Ballot) -> F) -> Vote
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Vote::open(
+            &self.members,
+            |index| self.invited[index].load(Relaxed),
+            ask,
+        )
     }
 
     async fn ask(&self, index: usize, leg: &mut Leg, op: Op) -> Answer {

@@ -39,9 +39,10 @@ pub(super) struct Vote {
 }
 
 impl Vote {
-    /// Asks all servers at once, each in a task that outlives the vote.
+    /// Asks the `voters` at once, each in a task that outlives the vote. The others abstain.
     pub(super) fn open<F>(
         members: &Arc<[Arc<Member>]>,
+        voters: impl Fn(usize) -> bool,
         mut ask: impl FnMut(usize, Ballot) -> F,
     ) -> Self
     where
@@ -49,7 +50,11 @@ impl Vote {
     {
         let (sender, ballots) = unbounded_channel();
         for index in 0..members.len() {
-            tokio::spawn(ask(index, Ballot(index, sender.clone())));
+            let ballot = Ballot(index, sender.clone());
+            match voters(index) {
+                true => drop(tokio::spawn(ask(index, ballot))),
+                false => ballot.abstain(),
+            }
         }
         Self {
             members: members.clone(),
