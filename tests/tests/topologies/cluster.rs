@@ -70,6 +70,49 @@ async fn a_held_and_awaited_lock_survives_a_planned_failover() {
 }
 
 #[tokio::test]
+async fn a_primary_does_without_its_replica_only_once_another_node_confirms_it() {
+    let mut cluster = steady_cluster();
+    let primary = cluster.primary_index(KEY);
+    let settings = prompt_client(cluster.node(primary).url());
+    let running = connect(settings.clone()).await;
+    // For all that the clients can tell, the other nodes have promoted the replica.
+    let others = (0..3).filter(|index| *index != primary);
+    for index in others.clone().chain([primary + 3]) {
+        cluster.node_mut(index).kill();
+    }
+    eventually("the replica has left", async || {
+        cluster.node(primary).info("connected_slaves").unwrap() == "0"
+    })
+    .await;
+    let newcomer = connect(settings).await;
+    for client in [&running, &newcomer] {
+        let attempt = client.lock(NAME).wait(secs(2)).acquire().await;
+        assert_fails!(attempt, LockError::Unavailable { .. });
+    }
+
+    others.for_each(|index| cluster.node_mut(index).restart());
+    for client in [&running, &newcomer] {
+        assert_granted(client.lock(NAME)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_without_replicas_serves_every_slot_at_once() {
+    let mut cluster = steady_cluster();
+    (3..6).for_each(|index| cluster.node_mut(index).kill());
+    eventually("the replicas have left", async || {
+        let has_none = |node: &RedisServer| node.info("connected_slaves").unwrap() == "0";
+        cluster.nodes()[..3].iter().all(has_none)
+    })
+    .await;
+    let client = connect(patient_client().url(cluster.url())).await;
+    let _guard = client.lock_all(0..100).acquire().await.unwrap();
+    for node in &cluster.nodes()[..3] {
+        assert!(calls(node, "hset") > 0 && calls(node, "wait") == 0);
+    }
+}
+
+#[tokio::test]
 async fn holds_are_renewed_at_every_stage_of_a_migration() {
     let cluster = steady_cluster();
     let settings = patient_client()

@@ -1,5 +1,6 @@
 //! Locks follow the primary that the sentinels name.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use lock_core::{LockError, LossReason};
@@ -136,6 +137,57 @@ async fn a_new_client_does_without_a_replica_only_once_most_sentinels_confirm_th
 
     deployment.sentinel_mut(1).restart();
     assert_granted(client.lock(NAME)).await;
+}
+
+#[tokio::test]
+async fn sentinels_that_do_not_hear_from_the_primary_do_not_confirm_it() {
+    let mut deployment = Sentinel::start();
+    let client = connect(prompt_client(deployment.url())).await;
+    for sentinel in deployment.sentinels() {
+        let service = Sentinel::SERVICE;
+        sentinel.run(&[
+            "SENTINEL",
+            "SET",
+            service,
+            "down-after-milliseconds",
+            "600000",
+        ]);
+    }
+    deployment.nodes()[0].run(&["ACL", "SETUSER", "default", "-ping"]);
+    eventually("the sentinels have missed some pings", async || {
+        deployment.sentinels().iter().all(|sentinel| {
+            let state: HashMap<String, String> =
+                sentinel.query(&["SENTINEL", "MASTER", Sentinel::SERVICE]);
+            state["last-ok-ping-reply"].parse::<u32>().unwrap() > 3_000
+        })
+    })
+    .await;
+    (1..3).for_each(|index| deployment.node_mut(index).kill());
+    let attempt = client.lock(NAME).wait(secs(3)).acquire().await;
+    assert_fails!(attempt, LockError::Unavailable { .. });
+
+    deployment.nodes()[0].run(&["ACL", "SETUSER", "default", "+ping"]);
+    assert_granted(client.lock(NAME)).await;
+}
+
+#[tokio::test]
+async fn a_client_that_has_lost_sight_of_the_primary_needs_it_confirmed_again() {
+    let mut deployment = Sentinel::start();
+    (1..3).for_each(|index| deployment.node_mut(index).kill());
+    let client = connect(prompt_client(deployment.url())).await;
+    assert_granted(client.lock(NAME)).await;
+
+    // In this time a replica could have come back, and been promoted.
+    (1..3).for_each(|index| deployment.sentinel_mut(index).kill());
+    deployment.nodes()[0].freeze();
+    let attempt = client.lock(NAME).wait(secs(6)).acquire().await;
+    assert_fails!(attempt, LockError::Unavailable { .. });
+    deployment.nodes()[0].thaw();
+    let attempt = client.lock("another").wait(secs(2)).acquire().await;
+    assert_fails!(attempt, LockError::Unavailable { .. });
+
+    deployment.sentinel_mut(1).restart();
+    assert_granted(client.lock("another")).await;
 }
 
 #[tokio::test]

@@ -12,6 +12,8 @@ pub(super) struct Layout {
     pub(super) shards: Vec<Shard>,
     /// Primaries and replicas: whom to ask next time.
     pub(super) nodes: Vec<Address>,
+    /// The primaries that this layout vouches for.
+    pub(super) confirmed: Vec<Address>,
 }
 
 pub(super) async fn layout(probe: &mut Probe) -> Result<Layout, Failure> {
@@ -50,11 +52,16 @@ fn read_layout(ranges: &[Vec<Value>], asked: &Address) -> Option<Layout> {
                 layout.shards.push(Shard {
                     first: number(first)?,
                     last: number(last)?,
-                    ..Shard::whole(node)
+                    primary: node,
+                    presumed_replicas: u32::try_from(nodes.len() - 1).ok(),
                 });
             }
         }
     }
+    // A node is the last to hear that it has been replaced. With no other primary, it cannot be.
+    let primaries = || layout.shards.iter().map(|shard| shard.primary.clone());
+    let is_alone = primaries().all(|primary| primary == *asked);
+    layout.confirmed = Vec::from_iter(primaries().filter(|primary| is_alone || primary != asked));
     Some(layout)
 }
 

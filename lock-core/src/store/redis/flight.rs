@@ -11,7 +11,7 @@ use super::failure::from_error;
 use super::keys::Slot;
 use super::lane::Parcel;
 use super::node::Server;
-use super::replicas::{Unconfirmed, proves_hold};
+use super::receipt::{Unconfirmed, proves_hold};
 use super::script::{Answers, Batch, is_unloaded};
 use super::{Shared, cluster, redisson};
 use crate::store::report::Topology;
@@ -180,7 +180,7 @@ impl Flight {
                     return Some(call);
                 };
                 call.asking = code == "ASK";
-                if !call.asking || node.server.replicas.online().is_none() {
+                if !call.asking || node.server.replicas.believed().is_none() {
                     shared.trouble.notify_one();
                 }
                 node.submit(shared, Parcel::Call(call), Route::Here);

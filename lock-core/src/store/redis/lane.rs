@@ -14,7 +14,7 @@ use super::Shared;
 use super::dial::Connection;
 use super::flight::{Call, Flight, Landing};
 use super::node::Server;
-use super::replicas::{self, Unconfirmed};
+use super::receipt::{self, Unconfirmed};
 use super::script::MAX_BATCH;
 use crate::clock::Moment;
 use crate::store::{Effect, Event, Failure, Fault, Request, Requests};
@@ -184,7 +184,7 @@ impl Lane {
                 let requests = answers.into_iter().map(|(request, _)| request);
                 return fail(&self.shared, requests, &failure);
             };
-            self.confirming = Some(Box::pin(replicas::confirm(
+            self.confirming = Some(Box::pin(receipt::confirm(
                 self.shared.clone(),
                 self.server.clone(),
                 receipts.commands.clone(),

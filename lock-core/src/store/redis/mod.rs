@@ -1,7 +1,7 @@
 //! The Redis store. The rules are in `lua/`; the rest gets batches there and answers back.
 //!
 //! ```text
-//! request -> routes -> node (one per primary) -> lane (one per runtime) -> flight -> replicas
+//! request -> routes -> node (one per primary) -> lane (one per runtime) -> flight -> receipt
 //!              ^-- monitor, which asks the sentinels or the cluster
 //! ```
 //!
@@ -19,6 +19,7 @@ mod model;
 mod monitor;
 mod node;
 mod probe;
+mod receipt;
 mod redisson;
 mod replicas;
 mod routes;

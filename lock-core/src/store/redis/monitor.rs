@@ -15,6 +15,7 @@ use super::routes::{Shard, no_primary};
 use super::script::Batch;
 use super::sentinel::Sentinels;
 use super::{Entrance, Shared, cluster, replicas, survey};
+use crate::clock::Moment;
 use crate::store::report::Topology;
 use crate::store::{Event, Failure, Fault};
 
@@ -40,6 +41,12 @@ enum Guide {
     },
 }
 
+/// How many replicas a server has online.
+struct Count {
+    server: Arc<Server>,
+    online: u32,
+}
+
 impl Monitor {
     /// Fails unless this user can run the script on some primary.
     pub(super) async fn start(shared: Arc<Shared>, entrance: &Entrance) -> Result<Self, Failure> {
@@ -51,22 +58,18 @@ impl Monitor {
         };
         let discovered = monitor.discover(entrance).await;
         discovered.map_err(|failure| suggest_tls(failure, &entrance.dialer))?;
-        let checks = monitor.check(monitor.shared.routes.primaries()).await;
+        let (counts, failure) = monitor.count(monitor.shared.routes.primaries()).await;
         // A cluster with one node down still serves the other slots.
-        let mut outcome = Err(no_primary());
-        for (server, check) in checks {
-            outcome = match check {
-                Ok(online) => {
-                    monitor.try_script(&server).await?;
-                    if Some(online) < server.replicas.expected() {
-                        monitor.follow(0).await;
-                    }
-                    return Ok(monitor);
-                }
-                Err(failure) => Err(failure),
-            };
+        let Some(count) = counts.first() else {
+            return Err(failure.unwrap_or_else(no_primary));
+        };
+        monitor.try_script(&count.server).await?;
+        // Twice at most: the primary may have changed, and a cluster's informant needs another's word.
+        let any_low = || counts.iter().any(Count::is_low);
+        if any_low() && (monitor.consult(&counts, 0).await || any_low()) {
+            monitor.look(0).await;
         }
-        outcome
+        Ok(monitor)
     }
 
     pub(super) async fn run(mut self) {
@@ -76,20 +79,13 @@ impl Monitor {
             sleep(SHORTEST_GAP).await;
             let trouble = self.shared.trouble.notified();
             informant += usize::from(timeout(LOOK_EVERY - SHORTEST_GAP, trouble).await.is_ok());
-            if self.follow(informant).await {
+            if self.look(informant).await {
                 tracing::info!("a primary has changed");
+                // For the replicas of the new one.
+                self.look(informant).await;
                 (self.shared.listener)(vec![Event::Reconnected]);
             }
         }
-    }
-
-    /// Looks, and again if a primary has changed, to count its replicas. Returns whether one has.
-    async fn follow(&mut self, informant: usize) -> bool {
-        let changed = self.look(informant).await;
-        if changed {
-            self.look(informant).await;
-        }
-        changed
     }
 
     async fn discover(&mut self, entrance: &Entrance) -> Result<(), Failure> {
@@ -108,7 +104,7 @@ impl Monitor {
             Box::pin(async move { greet(&mut probe).await.map(|layout| (probe, layout)) })
         });
         let ((mut probe, layout), _) = select_ok(greetings).await?;
-        if let Some(cluster::Layout { shards, nodes }) = layout {
+        if let Some(cluster::Layout { shards, nodes, .. }) = layout {
             self.shared.routes.install(shards);
             self.shared.set_topology(Topology::Cluster);
             let seeds = entrance.addresses.clone();
@@ -143,18 +139,22 @@ impl Monitor {
     /// Returns whether a primary has changed.
     async fn look(&mut self, informant: usize) -> bool {
         // Counted first: a confirmation that is older than the count would prove nothing.
-        let counts = self.check(self.shared.routes.servers()).await.into_iter();
-        let counts =
-            Vec::from_iter(counts.filter_map(|(server, count)| Some((server, count.ok()?))));
-        let answered = Vec::from_iter(counts.iter().map(|(server, _)| &server.dialer.address));
-        let informant = answered.get(informant % answered.len().max(1));
-        let (shards, confirmed) = self.ask_guide(informant.copied()).await;
-        for (server, online) in &counts {
-            let is_primary =
-                |shards: &Vec<Shard>| shards.iter().any(|s| s.primary == server.dialer.address);
-            if confirmed && shards.as_ref().is_none_or(is_primary) {
-                server.replicas.set_online(*online);
-            }
+        let (counts, _) = self.count(self.shared.routes.servers()).await;
+        self.consult(&counts, informant).await
+    }
+
+    /// Follows the guide, and believes the counts that it confirms. Returns whether a primary has changed.
+    async fn consult(&mut self, counts: &[Count], informant: usize) -> bool {
+        // No node can confirm its own low count, so it is better to ask one that has none.
+        let all_low = counts.iter().all(Count::is_low);
+        let informants = Vec::from_iter(counts.iter().filter(|count| all_low || !count.is_low()));
+        let informant = informants.get(informant % informants.len().max(1));
+        let (shards, confirmed) = self.ask_guide(informant.map(|count| count.address())).await;
+        for count in counts
+            .iter()
+            .filter(|count| confirmed.contains(count.address()))
+        {
+            count.server.replicas.confirmed(count.online);
         }
 
         let changed = shards.is_some_and(|shards| self.shared.routes.install(shards));
@@ -164,14 +164,20 @@ impl Monitor {
         changed
     }
 
-    /// The shards, if anyone said, and whether fewer replicas than before may be believed.
-    async fn ask_guide(&mut self, informant: Option<&Address>) -> (Option<Vec<Shard>>, bool) {
+    /// The shards, if anyone said, and the servers that are confirmed as primaries.
+    async fn ask_guide(
+        &mut self,
+        informant: Option<&Address>,
+    ) -> (Option<Vec<Shard>>, Vec<Address>) {
         match &mut self.guide {
-            Guide::Nobody => (None, true),
-            Guide::Sentinels(sentinels) => match sentinels.primary().await {
-                Ok((shard, confirmed)) => (Some(vec![shard]), confirmed),
-                Err(_) => (None, false),
-            },
+            Guide::Nobody => (None, vec![self.dialer.address.clone()]),
+            Guide::Sentinels(sentinels) => {
+                let Ok((shard, confirmed)) = sentinels.primary().await else {
+                    return (None, Vec::new());
+                };
+                let confirmed = Vec::from_iter(confirmed.then(|| shard.primary.clone()));
+                (Some(vec![shard]), confirmed)
+            }
             Guide::Cluster { seeds, nodes } => {
                 let mut layout = match informant.and_then(|node| self.probes.get_mut(node)) {
                     Some(probe) => cluster::layout(probe).await.ok(),
@@ -185,44 +191,54 @@ impl Monitor {
                     layout = select_ok(questions).await.ok().map(|(layout, _)| layout);
                 }
                 let Some(layout) = layout else {
-                    return (None, false);
+                    return (None, Vec::new());
                 };
                 *nodes = layout.nodes;
-                (Some(layout.shards), true)
+                (Some(layout.shards), layout.confirmed)
             }
         }
     }
 
-    /// Counts the replicas of all these servers at once.
-    async fn check(
-        &mut self,
-        servers: Vec<Arc<Server>>,
-    ) -> Vec<(Arc<Server>, Result<u32, Failure>)> {
+    /// Counts the replicas of all these servers at once. Also returns one of the failures, if any.
+    async fn count(&mut self, servers: Vec<Arc<Server>>) -> (Vec<Count>, Option<Failure>) {
         let mut questions = Vec::new();
         for server in servers {
             let probe = self.probes.remove(&server.dialer.address);
             let mut probe = probe.unwrap_or_else(|| Probe::new(server.dialer.clone()));
-            questions.push(async move { (check(&mut probe, &server).await, probe, server) });
+            questions.push(async move { (Count::take(&mut probe, server).await, probe) });
         }
-        let mut answers = Vec::new();
-        for (answer, probe, server) in join_all(questions).await {
-            self.probes.insert(server.dialer.address.clone(), probe);
-            answers.push((server, answer));
+        let (mut counts, mut failure) = (Vec::new(), None);
+        for (answer, probe) in join_all(questions).await {
+            self.probes.insert(probe.dialer.address.clone(), probe);
+            match answer {
+                Ok(count) => counts.push(count),
+                Err(cause) => failure = Some(cause),
+            }
         }
-        answers
+        (counts, failure)
     }
 }
 
-/// More replicas than expected count at once. Whether fewer do is the caller's to say.
-async fn check(probe: &mut Probe, server: &Server) -> Result<u32, Failure> {
-    let known = server.replicas.online();
-    if known.is_none() {
-        survey::warn_of_eviction(probe).await?;
+impl Count {
+    async fn take(probe: &mut Probe, server: Arc<Server>) -> Result<Self, Failure> {
+        let known = server.replicas.believed();
+        if known.is_none() {
+            survey::warn_of_eviction(probe).await?;
+        }
+        // Time for the next count, also when silent servers hold up every step of a look.
+        let fresh_until = Moment::now() + LOOK_EVERY + server.dialer.timeout.saturating_mul(4);
+        let online = replicas::count(probe, known).await?;
+        server.replicas.counted(online, fresh_until);
+        Ok(Self { server, online })
     }
-    let online = replicas::count(probe, known).await?;
-    let expected = server.replicas.expected().unwrap_or(0);
-    server.replicas.set_online(online.max(expected));
-    Ok(online)
+
+    fn is_low(&self) -> bool {
+        Some(self.online) < self.server.replicas.believed()
+    }
+
+    fn address(&self) -> &Address {
+        &self.server.dialer.address
+    }
 }
 
 /// A TLS port hangs up on plain text, and says no more.

@@ -1,76 +1,85 @@
-//! A grant or renewal counts only once the replicas have it, so that it survives a failover.
+//! How many replicas of one server must acknowledge a grant or renewal.
 //!
-//! `WAIT` blocks its connection, and covers only what that connection has written. So a lane gets
-//! its *receipts* on a second connection: one write there, after the script's reply, is behind the
-//! script in the replication stream, and a replica that has the one has the other.
+//! A primary that has been replaced has few replicas or none, and would grant at will. So more
+//! replicas count at once, and fewer only when others confirm that the server is still the primary.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::{Cmd, RedisError, Value, cmd};
+use parking_lot::Mutex;
+use redis::{Cmd, cmd};
 
-use super::Shared;
-use super::failure::{from_error, unreadable};
-use super::node::Server;
 use super::probe::{Info, Probe};
-use crate::store::report::Topology;
-use crate::store::{Effect, Event, Failure, Fault, Op, Reply, Request};
-
-const UNCOUNTED: u32 = u32::MAX;
+use crate::clock::Moment;
+use crate::store::Failure;
 
 /// How long replicas get to show themselves where `INFO` is denied.
 const ROLL_CALL: Duration = Duration::from_millis(50);
 
-const RECEIPT_LIFE_MILLIS: u32 = 100;
-
-/// A write that changes nothing and needs no memory.
-const TOUCH: &str = "local left = redis.call('PTTL', KEYS[1]) \
-                     return left > 0 and redis.call('PEXPIRE', KEYS[1], left) or 0";
-
-/// Answers that await their receipt.
-pub(super) type Unconfirmed = Vec<(Request, Reply)>;
-
-/// How many replicas of one server must acknowledge.
 pub(super) struct Replicas {
-    floor: u32,
-    /// Stands in for the first count. A primary that has just been replaced has few replicas or
-    /// none, so a count below this needs the same confirmation as one that falls.
+    pub(super) floor: u32,
+    census: Mutex<Census>,
+}
+
+#[derive(Default)]
+struct Census {
+    /// As many as the sentinels or the cluster could promote. `None` where nothing fails over.
     presumed: Option<u32>,
-    online: AtomicU32,
-    refuses_wait: AtomicBool,
+    believed: Option<u32>,
+    /// After this, replicas may have joined and been promoted unseen.
+    fresh_until: Moment,
+    refuses_wait: bool,
+}
+
+impl Census {
+    fn expected(&self) -> Option<u32> {
+        match self.presumed {
+            Some(presumed) if self.fresh_until < Moment::now() => {
+                self.believed.max(Some(presumed.max(1)))
+            }
+            _ => self.believed,
+        }
+    }
 }
 
 impl Replicas {
-    pub(super) fn new(floor: u32, presumed: Option<u32>) -> Self {
-        Self {
-            floor,
-            presumed,
-            online: AtomicU32::new(UNCOUNTED),
-            refuses_wait: AtomicBool::new(false),
-        }
+    pub(super) fn new(floor: u32) -> Self {
+        let census = Mutex::default();
+        Self { floor, census }
     }
 
     pub(super) fn required(&self) -> u32 {
-        match self.refuses_wait.load(Relaxed) {
+        let census = self.census.lock();
+        match census.refuses_wait {
             true => self.floor,
             // Until they are counted, there may be some.
-            false => self.expected().unwrap_or(1).max(self.floor),
+            false => census.expected().unwrap_or(1).max(self.floor),
         }
     }
 
-    pub(super) fn online(&self) -> Option<u32> {
-        Some(self.online.load(Relaxed)).filter(|online| *online != UNCOUNTED)
+    /// `None` until they have been counted.
+    pub(super) fn believed(&self) -> Option<u32> {
+        self.census.lock().believed
     }
 
-    pub(super) fn expected(&self) -> Option<u32> {
-        self.online().or(self.presumed)
+    pub(super) fn presume(&self, presumed: Option<u32>) {
+        self.census.lock().presumed = presumed;
     }
 
-    pub(super) fn set_online(&self, online: u32) {
-        self.online.store(online, Relaxed);
+    /// Takes a count, unless it is lower than expected.
+    pub(super) fn counted(&self, online: u32, fresh_until: Moment) {
+        let mut census = self.census.lock();
+        census.believed = census.expected().max(Some(online));
+        census.fresh_until = fresh_until;
+    }
+
+    /// Takes the latest count, however low.
+    pub(super) fn confirmed(&self, online: u32) {
+        self.census.lock().believed = Some(online);
+    }
+
+    /// For a server that refuses `WAIT`. Returns whether that is news.
+    pub(super) fn give_up_waiting(&self) -> bool {
+        !std::mem::replace(&mut self.census.lock().refuses_wait, true)
     }
 }
 
@@ -84,7 +93,7 @@ pub(super) async fn count(probe: &mut Probe, known: Option<u32>) -> Result<u32, 
         let answer = probe.try_ask::<u32>(wait(expected, within)).await?;
         Ok(answer.unwrap_or(0))
     };
-    match roll_call(UNCOUNTED >> 1, ROLL_CALL.min(patience)).await? {
+    match roll_call(u32::MAX >> 1, ROLL_CALL.min(patience)).await? {
         // A replica that is merely slow still counts.
         seen if seen < known => roll_call(known, patience).await,
         seen => Ok(seen),
@@ -96,124 +105,7 @@ pub(super) fn online(replication: &Info) -> Option<u32> {
     u32::try_from(replication.0.matches("state=online").count()).ok()
 }
 
-/// Whether the engine would take this answer as proof of a hold.
-pub(super) fn proves_hold(request: &Request, reply: &Reply) -> bool {
-    matches!(
-        (request.op, reply),
-        (_, Reply::Granted { .. }) | (Op::Extend { .. } | Op::Fence { .. }, Reply::Done)
-    )
-}
-
-/// Delivers the answers if enough replicas have them, and else failures. Yields whether the
-/// connection is still of use.
-pub(super) async fn confirm(
-    shared: Arc<Shared>,
-    server: Arc<Server>,
-    mut commands: MultiplexedConnection,
-    answers: Unconfirmed,
-) -> bool {
-    let receipt = get_receipt(&shared, &server, &mut commands, &answers).await;
-    let usable = (receipt.as_ref().err()).is_none_or(|failure| failure.effect != Effect::Unknown);
-    let receipt = receipt.map_err(|failure| Failure {
-        effect: Effect::Ran,
-        ..shared.failed(failure)
-    });
-    let events = answers
-        .into_iter()
-        .map(|(request, reply)| Event::Answer(request, receipt.clone().map(|()| reply)));
-    (shared.listener)(events.collect());
-    usable
-}
-
-async fn get_receipt(
-    shared: &Shared,
-    server: &Server,
-    commands: &mut MultiplexedConnection,
-    answers: &Unconfirmed,
-) -> Result<(), Failure> {
-    let (replicas, topology) = (&server.replicas, shared.topology());
-    let (required, mut key) = (replicas.required(), String::new());
-    let Some((sample, _)) = answers.last().filter(|_| required > 0) else {
-        return Ok(());
-    };
-    let wait = wait(required, server.dialer.timeout / 2);
-    let mut write_and_wait = async |writes: Vec<Cmd>| {
-        let mut pipeline = redis::pipe();
-        for write in writes {
-            // The slot may be on its way to this node.
-            if topology == Topology::Cluster {
-                pipeline.cmd("ASKING");
-            }
-            pipeline.add_command(write);
-        }
-        let count = pipeline.add_command(wait.clone()).len();
-        let replies = commands.send_packed_commands(&pipeline, 0, count).await;
-        let mut replies = replies.map_err(|error| from_error(&error))?.into_iter();
-        let acknowledged = replies.next_back().ok_or_else(unreadable)?;
-        Ok::<_, Failure>((replies.next_back().ok_or_else(unreadable)?, acknowledged))
-    };
-
-    // Behind one endpoint, each slot may be another server's.
-    let covered = match topology {
-        Topology::SlottedEndpoint => &answers[..],
-        _ => &answers[answers.len() - 1..],
-    };
-    let writes = covered.iter().map(|(request, _)| {
-        let slot = shared.keys.slot(&request.name, &mut key);
-        shared.keys.helper(Some(slot), "receipt", "", &mut key);
-        cmd("SET").arg((&key, 1, "PX", RECEIPT_LIFE_MILLIS)).take()
-    });
-    let (mut written, mut acknowledged) = write_and_wait(writes.collect()).await?;
-    // A slot that is leaving takes no new key, and neither does a full server.
-    if written != Value::Okay {
-        shared.keys.lock(&sample.name, &mut key);
-        let touch = cmd("EVAL").arg((TOUCH, 1, &key)).take();
-        (written, acknowledged) = write_and_wait(vec![touch]).await?;
-    }
-    let unconfirmed = |why: String| {
-        let message = format_args!("{}: {why}", server.dialer.address);
-        Err(Failure::new(Fault::Transient, Effect::Ran, message))
-    };
-    let written = written.extract_error();
-    if written.map_err(|error| from_error(&error))? == Value::Int(0) {
-        return unconfirmed("a lock went before the replicas had acknowledged it".into());
-    }
-    // The monitor may have lowered the number meanwhile.
-    let required = required.min(replicas.required());
-    match acknowledged.extract_error() {
-        Ok(Value::Int(count)) if count >= required.into() => Ok(()),
-        Ok(Value::Int(count)) => unconfirmed(format!(
-            "only {count} of {required} replicas acknowledged in time"
-        )),
-        Ok(_) => Err(unreadable()),
-        Err(error) if is_refusal(&error) => do_without_wait(server, &error),
-        Err(error) => Err(from_error(&error)),
-    }
-}
-
-/// A primary that has just become a replica answers `ERR` too.
-fn is_refusal(error: &RedisError) -> bool {
-    matches!(error.code(), Some("NOPERM" | "ERR"))
-        && !error.detail().is_some_and(|text| text.contains("replica"))
-}
-
-fn do_without_wait(server: &Server, error: &RedisError) -> Result<(), Failure> {
-    let (address, replicas) = (&server.dialer.address, &server.replicas);
-    if replicas.floor > 0 {
-        let message = format_args!("min_replicas needs WAIT, which {address} refuses: {error}");
-        return Err(Failure::new(Fault::Denied, Effect::Ran, message));
-    }
-    if !replicas.refuses_wait.swap(true, Relaxed) {
-        tracing::warn!(
-            server = %address,
-            cause = %error,
-            "cannot wait for replicas, so a failover can lose a lock; allow WAIT"
-        );
-    }
-    Ok(())
-}
-
-fn wait(replicas: u32, within: Duration) -> Cmd {
+pub(super) fn wait(replicas: u32, within: Duration) -> Cmd {
     // No time at all would mean for ever.
     let millis = u64::try_from(within.as_millis()).unwrap_or(u64::MAX).max(1);
     cmd("WAIT").arg((replicas, millis)).take()

@@ -21,7 +21,7 @@ pub(super) struct Shard {
     pub(super) first: Slot,
     pub(super) last: Slot,
     pub(super) primary: Address,
-    /// As many as the sentinels know of, and could promote.
+    /// As many as the sentinels or the cluster could promote.
     pub(super) presumed_replicas: Option<u32>,
 }
 
@@ -84,7 +84,7 @@ impl Routes {
     /// The node that a redirect names.
     pub(super) fn node_at(&self, address: &Address) -> Option<Arc<Node>> {
         let mut table = self.table.write();
-        let member = self.member(table.as_mut()?, address, None);
+        let member = self.member(table.as_mut()?, address);
         member.guest_until = Moment::now() + GUEST_LIFE;
         Some(member.node.clone())
     }
@@ -103,7 +103,8 @@ impl Routes {
         }
         table.shards.clear();
         for shard in shards {
-            let member = self.member(table, &shard.primary, shard.presumed_replicas);
+            let member = self.member(table, &shard.primary);
+            member.node.server.replicas.presume(shard.presumed_replicas);
             member.is_primary = true;
             let node = member.node.clone();
             table.shards.push((shard, node));
@@ -150,18 +151,13 @@ impl Routes {
         members.map(|member| member.node.server.clone()).collect()
     }
 
-    fn member<'a>(
-        &self,
-        table: &'a mut Table,
-        address: &Address,
-        presumed_replicas: Option<u32>,
-    ) -> &'a mut Member {
+    fn member<'a>(&self, table: &'a mut Table, address: &Address) -> &'a mut Member {
         let members = &mut table.members;
         let known = members
             .iter()
             .position(|member| member.node.server.dialer.address == *address);
         let index = known.unwrap_or_else(|| {
-            let replicas = Replicas::new(self.min_replicas, presumed_replicas);
+            let replicas = Replicas::new(self.min_replicas);
             members.push(Member {
                 node: Node::new(self.dialer.at(address), replicas),
                 is_primary: false,
