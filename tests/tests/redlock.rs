@@ -80,8 +80,9 @@ async fn claims_do_not_pile_up_behind_a_silent_server_and_it_is_taken_in_again()
 
     let _guard = client.lock("x").acquire().await.unwrap();
     eventually("the hold spreads", async || holding(&servers) == 5).await;
+    servers[4].run(&["ECHO", "the end"]);
     let commands = std::iter::repeat_with(|| format!("{:?}", seen.recv_response().unwrap()));
-    let earlier = String::from_iter(commands.take_while(|command| !command.contains(KEY)));
+    let earlier = String::from_iter(commands.take_while(|command| !command.contains("the end")));
     assert!(earlier.contains("lock:first") && !earlier.contains("lock:spared"));
 }
 
