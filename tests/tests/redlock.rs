@@ -152,6 +152,24 @@ async fn a_late_grant_is_cleaned_up() {
 }
 
 #[tokio::test]
+async fn a_shutdown_waits_for_a_release_that_has_to_be_sent_again() {
+    let servers = servers();
+    let proxies = Vec::from_iter(servers.iter().map(Proxy::start));
+    let client = connect(&Vec::from_iter(proxies.iter().map(Proxy::url))).await;
+    let guard = client.lock("x").acquire().await.unwrap();
+    eventually("all have the hold", async || holding(&servers) == 5).await;
+    let trap = |proxy: &Proxy| proxy.hold_request(|request| request.mentions("release"));
+    let releases = Vec::from_iter(proxies.iter().map(trap));
+    drop(guard);
+    for release in &releases {
+        release.caught().await;
+    }
+    proxies.iter().for_each(Proxy::cut);
+    client.shutdown().await;
+    assert!(holding(&servers) < 3);
+}
+
+#[tokio::test]
 async fn a_bare_majority_claims_the_servers_that_come_free() {
     let mut servers = servers();
     let others = [occupy(&servers[0]).await, occupy(&servers[1]).await];

@@ -32,6 +32,8 @@ pub(super) struct Member {
     connected: AtomicBool,
     /// It failed or lagged, and has not answered since. No vote asks or awaits it without need.
     suspect: watch::Sender<bool>,
+    /// Shared with each release that the server has yet to hear.
+    releases: Arc<()>,
 }
 
 #[derive(Default)]
@@ -40,6 +42,8 @@ struct Pending {
     callers: HashMap<Owner, oneshot::Sender<Answer>>,
     /// When the first request since the last answer was sent.
     silent_since: Option<Moment>,
+    /// The last answer, if it was a failure that will pass.
+    outage: Option<Failure>,
 }
 
 impl Member {
@@ -49,6 +53,7 @@ impl Member {
             pending: Mutex::default(),
             connected: false.into(),
             suspect: watch::Sender::new(true),
+            releases: Arc::default(),
         }
     }
 
@@ -114,6 +119,8 @@ impl Member {
         self.set_suspect(answer.is_err());
         let mut pending = self.pending.lock();
         pending.silent_since = None;
+        let failure = answer.as_ref().err();
+        pending.outage = failure.filter(|it| it.fault == Fault::Transient).cloned();
         room::trim(&mut pending.callers);
         let _ = pending.callers.remove(&request.owner)?.send(answer);
         None
@@ -131,8 +138,21 @@ impl Member {
         self.until_suspect_is(false).await;
     }
 
+    pub(super) fn outage(&self) -> Option<Failure> {
+        self.pending.lock().outage.clone()
+    }
+
+    /// The server is not idle until this is dropped.
+    pub(super) fn begin_release(&self) -> Arc<()> {
+        self.releases.clone()
+    }
+
+    pub(super) fn awaits_release(&self) -> bool {
+        Arc::strong_count(&self.releases) > 1
+    }
+
     pub(super) fn is_idle(&self) -> bool {
-        self.is_suspect() || self.pending.lock().callers.is_empty()
+        self.is_suspect() || !self.awaits_release() && self.pending.lock().callers.is_empty()
     }
 
     fn set_suspect(&self, suspect: bool) {

@@ -131,8 +131,11 @@ impl Store for QuorumStore {
         false
     }
 
+    /// A server that is down is worth waiting for only while a lock may be left on a majority.
     fn is_idle(&self) -> bool {
-        self.0.members.iter().all(|member| member.is_idle())
+        let members = &self.0.members;
+        let unreleased = members.iter().filter(|member| member.awaits_release());
+        unreleased.count() <= members.len() / 2 && members.iter().all(|member| member.is_idle())
     }
 
     fn close(&self) {

@@ -93,7 +93,8 @@ impl Round {
         let healthy = self.members.iter().filter(|member| !member.is_suspect());
         let needs_all = healthy.count() <= self.members.len() / 2;
         for (member, invited) in self.members.iter().zip(&self.invited) {
-            invited.store(needs_all || !member.is_suspect(), Relaxed);
+            let is_worth_trying = || needs_all && member.outage().is_none();
+            invited.store(!member.is_suspect() || is_worth_trying(), Relaxed);
         }
         let mut vote = self.ask_all(Op::Claim(self.claim));
         let outcome = if vote.carried(is_grant).await {
@@ -186,8 +187,9 @@ impl Round {
         self.released.store(true, Relaxed);
         let keep_until = Moment::now() + keep;
         self.open_vote(|index, ballot| {
-            let round = self.clone();
+            let (round, unfinished) = (self.clone(), self.members[index].begin_release());
             async move {
+                let (member, _unfinished) = (&round.members[index], unfinished);
                 let mut leg = round.legs[index].lock().await;
                 if !(leg.holds || leg.in_doubt || (watches && leg.watches)) {
                     return ballot.abstain();
@@ -199,17 +201,17 @@ impl Round {
                     keep: keep_until - Moment::now(),
                     seal,
                 };
-                let mut answer = round.ask(index, &mut leg, release()).await;
-                ballot.cast(answer.clone());
-                while answer.is_err() && Moment::now() < leg.expires {
-                    sleep(RELEASE_RETRY).await;
-                    let recovered = round.members[index].recovered();
-                    if timeout(leg.expires - Moment::now(), recovered)
+                let answer = round.ask(index, &mut leg, release()).await;
+                let failed = answer.is_err();
+                ballot.cast(answer);
+                while failed
+                    && Moment::now() < leg.expires
+                    && timeout(leg.expires - Moment::now(), member.recovered())
                         .await
                         .is_ok()
-                    {
-                        answer = round.ask(index, &mut leg, release()).await;
-                    }
+                    && round.ask(index, &mut leg, release()).await.is_err()
+                {
+                    sleep(RELEASE_RETRY).await;
                 }
             }
         })

@@ -20,8 +20,8 @@ impl Ballot {
         let _ = self.1.send((self.0, Some(answer)));
     }
 
-    /// The server was not asked, because it is known to lack the hold. That counts as `Gone`, but
-    /// not as a sign that the server is up.
+    /// The server was not asked, and lacks the hold. That counts as `Gone`, but not as a sign that
+    /// the server is up.
     pub(super) fn abstain(self) {
         let _ = self.1.send((self.0, None));
     }
@@ -118,10 +118,9 @@ impl Vote {
         if let Some(failure) = permanent.first().filter(|_| self.blocks(permanent.len())) {
             return (*failure).clone();
         }
-        let cause = self
-            .failures()
-            .next()
-            .map_or("too slow".into(), |failure| failure.cause.to_string());
+        let outages = self.members.iter().filter_map(|member| member.outage());
+        let cause = self.failures().cloned().chain(outages).next();
+        let cause = cause.map_or("too slow".into(), |failure| failure.cause.to_string());
         let message = format_args!(
             "no majority of the {} servers agreed: {cause}",
             self.members.len()
