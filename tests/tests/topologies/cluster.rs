@@ -76,7 +76,8 @@ async fn a_primary_does_without_its_replica_only_once_another_node_confirms_it()
     let settings = prompt_client(cluster.node(primary).url());
     let running = connect(settings.clone()).await;
     // For all that the clients can tell, the other nodes have promoted the replica.
-    let others = (0..3).filter(|index| *index != primary);
+    // It goes last, or another node could still confirm the primary.
+    let others = (0..6).filter(|index| index % 3 != primary);
     for index in others.clone().chain([primary + 3]) {
         cluster.node_mut(index).kill();
     }

@@ -58,10 +58,14 @@ fn read_layout(ranges: &[Vec<Value>], asked: &Address) -> Option<Layout> {
             }
         }
     }
-    // A node is the last to hear that it has been replaced. With no other primary, it cannot be.
-    let primaries = || layout.shards.iter().map(|shard| shard.primary.clone());
-    let is_alone = primaries().all(|primary| primary == *asked);
-    layout.confirmed = Vec::from_iter(primaries().filter(|primary| is_alone || primary != asked));
+    // A node is the last to hear that it has been replaced, and an unlisted address could be any
+    // node's. The only primary has no other to ask, and no failover without an operator.
+    if layout.nodes.contains(asked) {
+        let primaries = || layout.shards.iter().map(|shard| shard.primary.clone());
+        let is_alone = primaries().all(|primary| primary == *asked);
+        layout.confirmed =
+            Vec::from_iter(primaries().filter(|primary| is_alone || primary != asked));
+    }
     Some(layout)
 }
 

@@ -226,7 +226,8 @@ impl Count {
             survey::warn_of_eviction(probe).await?;
         }
         // Time for the next count, also when silent servers hold up every step of a look.
-        let fresh_until = Moment::now() + LOOK_EVERY + server.dialer.timeout.saturating_mul(4);
+        let step = server.dialer.timeout.max(LOOK_EVERY);
+        let fresh_until = Moment::now() + step.saturating_mul(5);
         let online = replicas::count(probe, known).await?;
         server.replicas.counted(online, fresh_until);
         Ok(Self { server, online })
