@@ -218,7 +218,12 @@ fn minority() -> Vec<Workload> {
             ..load.clone().on(Topology::Redlock)
         };
         let three = row("three", Minority::Unlisted);
-        let level = Goal::at_least(OpsPerSecond, 0.8, Against::Workload(three.name.clone()));
+        let against = Against::Workload(three.name.clone());
+        let level = match load.load.tasks {
+            // A lone caller must wait for all three, where their own quorum goes on at two.
+            1 => Goal::shown(OpsPerSecond, against),
+            _ => Goal::at_least(OpsPerSecond, 0.8, against),
+        };
         rows.extend([
             three,
             row("down", Minority::Down).goal(level.clone()),
