@@ -133,10 +133,18 @@ impl Sentinel {
     pub fn failover(&self) -> usize {
         let old = self.primary_index();
         let sentinel = self.running_sentinels().next().expect("no sentinel runs");
-        eventually_blocking("a sentinel starts the failover", || {
-            sentinel
-                .try_query::<()>(&["SENTINEL", "FAILOVER", Self::SERVICE])
-                .is_ok()
+        let old_port = self.nodes[old].public_address().port().to_string();
+        eventually_blocking("a sentinel promotes a replica", || {
+            let state: HashMap<String, String> =
+                sentinel.query(&["SENTINEL", "MASTER", Self::SERVICE]);
+            // It refuses while it has no good replica, and gives up on a promotion that is slow.
+            if state["port"] == old_port && !state["flags"].contains("failover_in_progress") {
+                let _ = sentinel.try_query::<()>(&["SENTINEL", "FAILOVER", Self::SERVICE]);
+                return false;
+            }
+            let (_, port): (String, String) =
+                sentinel.query(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", Self::SERVICE]);
+            port != old_port
         });
         self.wait_for_failover(old)
     }

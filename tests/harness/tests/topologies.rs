@@ -55,3 +55,23 @@ fn sentinels_with_their_own_password_replace_a_killed_primary() {
     assert_ne!(deployment.wait_for_failover(killed), killed);
     deployment.primary().run(&["SET", "stock", "5"]);
 }
+
+#[test]
+fn a_failover_that_the_sentinel_gives_up_is_begun_again() {
+    let deployment = Sentinel::start();
+    let set_rights = |rules: &[&str]| {
+        for node in deployment.nodes() {
+            node.run(&[&["ACL", "SETUSER", "default"], rules].concat());
+        }
+    };
+    set_rights(&["-slaveof", "-replicaof"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            lock_harness::eventually_blocking("the sentinel gives up", || {
+                deployment.sentinels()[0].log().contains("-failover-abort")
+            });
+            set_rights(&["+@all"]);
+        });
+        assert_ne!(deployment.failover(), 0);
+    });
+}

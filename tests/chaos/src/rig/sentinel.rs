@@ -87,12 +87,8 @@ impl Rig for SentinelRig {
                 return Damage::Failover;
             }
             Fault::ForceFailover => {
-                let sentinel = &self.deployment.sentinels()[0];
-                let command = ["SENTINEL", "FAILOVER", Sentinel::SERVICE];
-                wait_until("a sentinel starts the failover", || {
-                    sentinel.try_query::<()>(&command).is_ok()
-                });
-                self.await_successor(index);
+                self.deployment.failover();
+                self.deposed = Some(index);
                 return Damage::Failover;
             }
             other => unreachable!("{other:?} is not among this rig's faults"),
