@@ -101,11 +101,7 @@ impl Sentinel {
     pub fn primary_index(&self) -> usize {
         let mut agreed = None;
         eventually_blocking("the sentinels agree on the primary", || {
-            let mut ports = self.running_sentinels().map(|sentinel| {
-                sentinel
-                    .query::<(String, u16)>(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", Self::SERVICE])
-                    .1
-            });
+            let mut ports = self.running_sentinels().map(named_port);
             agreed = ports.next();
             ports.all(|port| Some(port) == agreed)
         });
@@ -133,18 +129,17 @@ impl Sentinel {
     pub fn failover(&self) -> usize {
         let old = self.primary_index();
         let sentinel = self.running_sentinels().next().expect("no sentinel runs");
-        let old_port = self.nodes[old].public_address().port().to_string();
+        let old_port = self.nodes[old].public_address().port();
         eventually_blocking("a sentinel promotes a replica", || {
-            let state: HashMap<String, String> =
-                sentinel.query(&["SENTINEL", "MASTER", Self::SERVICE]);
+            let state = Self::state_on(sentinel);
             // It refuses while it has no good replica, and gives up on a promotion that is slow.
-            if state["port"] == old_port && !state["flags"].contains("failover_in_progress") {
+            if state["port"] == old_port.to_string()
+                && !state["flags"].contains("failover_in_progress")
+            {
                 let _ = sentinel.try_query::<()>(&["SENTINEL", "FAILOVER", Self::SERVICE]);
                 return false;
             }
-            let (_, port): (String, String) =
-                sentinel.query(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", Self::SERVICE]);
-            port != old_port
+            named_port(sentinel) != old_port
         });
         self.wait_for_failover(old)
     }
@@ -155,11 +150,22 @@ impl Sentinel {
         self.primary_index()
     }
 
+    /// What one sentinel knows of the primary. Until a failover has ended, that is the old one.
+    pub fn state_on(sentinel: &RedisServer) -> HashMap<String, String> {
+        sentinel.query(&["SENTINEL", "MASTER", Self::SERVICE])
+    }
+
     fn running_sentinels(&self) -> impl Iterator<Item = &RedisServer> {
         self.sentinels
             .iter()
             .filter(|sentinel| sentinel.is_running())
     }
+}
+
+/// The port that a sentinel gives its clients, which changes as soon as a replica is promoted.
+fn named_port(sentinel: &RedisServer) -> u16 {
+    let question = ["SENTINEL", "GET-MASTER-ADDR-BY-NAME", Sentinel::SERVICE];
+    sentinel.query::<(String, u16)>(&question).1
 }
 
 /// How many of its peers (`SENTINELS`) or replicas (`REPLICAS`) a sentinel is in touch with.

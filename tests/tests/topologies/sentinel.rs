@@ -1,6 +1,5 @@
 //! Locks follow the primary that the sentinels name.
 
-use std::collections::HashMap;
 use std::time::Instant;
 
 use lock_core::{LockError, LossReason};
@@ -156,8 +155,7 @@ async fn sentinels_that_do_not_hear_from_the_primary_do_not_confirm_it() {
     deployment.nodes()[0].run(&["ACL", "SETUSER", "default", "-ping"]);
     eventually("the sentinels have missed some pings", async || {
         deployment.sentinels().iter().all(|sentinel| {
-            let state: HashMap<String, String> =
-                sentinel.query(&["SENTINEL", "MASTER", Sentinel::SERVICE]);
+            let state = Sentinel::state_on(sentinel);
             state["last-ok-ping-reply"].parse::<u32>().unwrap() > 3_000
         })
     })

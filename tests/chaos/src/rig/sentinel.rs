@@ -28,10 +28,7 @@ impl SentinelRig {
     fn is_healthy(&self) -> bool {
         let (nodes, primary) = (self.servers(), self.deployment.primary());
         let is_failing_over = |sentinel: &RedisServer| {
-            let state: Vec<String> = sentinel.query(&["SENTINEL", "MASTER", Sentinel::SERVICE]);
-            state
-                .iter()
-                .any(|field| field.contains("failover_in_progress"))
+            Sentinel::state_on(sentinel)["flags"].contains("failover_in_progress")
         };
         primary.is_primary()
             && (nodes.iter()).all(|node| node.replicates_with(nodes.len() - 1))
